@@ -1,0 +1,47 @@
+"""Fit anchors to your boxes and precompute training targets for anchor-based detectors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from anchorprep.annotations import Annotations as Annotations
+    from anchorprep.boxes import box_iou as box_iou
+    from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
+    from anchorprep.clustering.fit import fit_anchors as fit_anchors
+    from anchorprep.config.load import load_config as load_config
+    from anchorprep.config.model import Config as Config
+    from anchorprep.errors import InputError as InputError
+    from anchorprep.readers.sources import read as read
+    from anchorprep.shards.dataset import ShardDataset as ShardDataset
+    from anchorprep.targets.encoder import Encoder as Encoder
+    from anchorprep.targets.greedy import match_anchors as match_anchors
+    from anchorprep.targets.result import Targets as Targets
+
+# Each name loads on first use, so that no caller waits for libraries that it does not need.
+_MODULES = {
+    "Annotations": "annotations",
+    "Config": "config.model",
+    "Encoder": "targets.encoder",
+    "InputError": "errors",
+    "IoUKMeans": "clustering.estimator",
+    "ShardDataset": "shards.dataset",
+    "Targets": "targets.result",
+    "box_iou": "boxes",
+    "fit_anchors": "clustering.fit",
+    "load_config": "config.load",
+    "match_anchors": "targets.greedy",
+    "read": "readers.sources",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'anchorprep' has no attribute {name!r}")
+    return getattr(import_module(f"anchorprep.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

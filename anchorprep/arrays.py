@@ -1,0 +1,63 @@
+"""Operations on runs of consecutive rows, such as the boxes of each image."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+def offsets_of(counts: Array) -> Array:
+    """(R,) run lengths → (R + 1,) boundaries: [2, 0, 1] → [0, 2, 2, 3]."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
+
+
+def owners(counts: Array) -> Array:
+    """The run of each row: [2, 0, 1] → [0, 0, 2]."""
+    return np.arange(len(counts)).repeat(counts)
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """Ranges laid end to end: starts [5, 1] and counts [2, 3] → [5, 6, 1, 2, 3]."""
+    rows: Array = (starts + counts - counts.cumsum()).repeat(counts)
+    rows += np.arange(len(rows))
+    return rows
+
+
+def run_heads(keys: Array) -> Array:
+    """Mask of the first row in each run of equal keys."""
+    heads = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=heads[1:])
+    return heads
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of non-negative integers that leave room for a row number in 63 bits.
+
+    Sorting the packed values uses SIMD, and is several times as fast as NumPy's stable argsort.
+    """
+    bits = len(keys).bit_length()
+    packed: Array = keys.astype(np.int64)
+    packed <<= bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+def contains(ascending: Array, keys: Array) -> Array:
+    """Mask of the keys that occur in a sorted array."""
+    found: Array = ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)
+    return found
+
+
+def spans(offsets: Array, rows: int) -> Iterator[slice]:
+    """Consecutive groups of whole runs, each of at most `rows` rows or else a single run."""
+    start = 0
+    while start < len(offsets) - 1:
+        stop = max(int(offsets.searchsorted(offsets[start] + rows, "right")) - 1, start + 1)
+        yield slice(start, stop)
+        start = stop

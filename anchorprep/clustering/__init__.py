@@ -1,0 +1,1 @@
+"""Shapes → anchors. Pure NumPy: no files, no printing."""

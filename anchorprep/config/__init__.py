@@ -1,0 +1,1 @@
+"""Detectors as data: the model, its rules, and its YAML form."""

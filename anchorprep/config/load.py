@@ -1,0 +1,120 @@
+"""Configs from presets, YAML files and encoded folders, and back to YAML."""
+
+import os
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from anchorprep import limits
+from anchorprep.config.model import Adaptive, BestShape, CellCoder, Config, Level, OffsetCoder, Overlap, SideRatio
+from anchorprep.config.rules import validate
+from anchorprep.errors import InputError
+from anchorprep.files import storage, yaml_text
+from anchorprep.resize import RESIZE_MODES, Size, parse_size
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# A wheel holds the presets inside the package; a checkout holds them beside it.
+_PRESETS = os.path.join(_PACKAGE if os.path.isdir(f"{_PACKAGE}/configs") else os.path.dirname(_PACKAGE), "configs")
+_SECTIONS: dict[str, tuple[type[msgspec.Struct], ...]] = {
+    "": (Config,),
+    "levels": (Level,),
+    "matcher": (BestShape, SideRatio, Overlap, Adaptive),
+    "coder": (CellCoder, OffsetCoder),
+}
+_FORMS = {
+    "size": "write [width, height] in whole pixels, such as [416, 416]",
+    "resize": f"choose from {', '.join(RESIZE_MODES)}",
+    "priors": "choose from yolo, tinyssd, ssd, retinanet, atss",
+    "classes": "write a list of names, such as [cat, dog], and quote any that holds a colon",
+    "anchors": "write pairs of positive numbers in input pixels, such as [[10, 13], [16, 30]]",
+    "stride": "write a positive whole number of pixels",
+    "best_slot": "choose from one_to_one, last_box, all_ties",
+    "matcher": "write a mapping whose `type` is best_shape, side_ratio, iou or atss (docs/config.md)",
+    "coder": "write a mapping whose `type` is cell or offsets (docs/config.md)",
+}
+
+
+def preset_names() -> list[str]:
+    return sorted(name.removesuffix(".yaml") for name in os.listdir(_PRESETS) if name.endswith(".yaml"))
+
+
+def load_config(
+    config: str | os.PathLike[str] | Config,
+    *,
+    size: Size | None = None,
+    resize: str | None = None,
+    keep_anchors: bool = False,
+) -> Config:
+    """Load a preset, a YAML file or an encoded folder's config, optionally at another size or resize mode.
+
+    Fitted anchors suit one size and mode alone, so changing either needs keep_anchors=True.
+    """
+    name = "config" if isinstance(config, Config) else os.fspath(config)
+    loaded = validate(config, name) if isinstance(config, Config) else parse_config(_document(name), name)
+    if resize is not None and resize not in RESIZE_MODES:
+        raise InputError(f"resize must be one of {', '.join(RESIZE_MODES)}, not {resize!r}")
+    changed = replace(loaded, size=loaded.size if size is None else parse_size(size), resize=resize or loaded.resize)
+    if changed == loaded:
+        return loaded
+    shown = "x".join(map(str, loaded.size))
+    if loaded.priors == "ssd" and changed.size != loaded.size:
+        raise InputError(f"{name}: this detector's grids exist at `size` {shown} alone; leave out --size")
+    if loaded.fitted and not keep_anchors:
+        raise InputError(
+            f"{name}: the anchors were fitted at size {shown} with resize {loaded.resize}, and would no longer fit; "
+            "refit with `anchorprep kmeans`, or pass --keep-anchors"
+        )
+    return validate(changed, name)
+
+
+def _document(name: str) -> Any:
+    presets = preset_names()
+    if name in presets:
+        return yaml_text.load(os.path.join(_PRESETS, f"{name}.yaml"))
+    if storage.is_file(name):
+        return yaml_text.load(name)
+    manifest = storage.join(name, "manifest.json")
+    if not storage.is_file(manifest):
+        raise InputError(f"{name}: not a YAML file, an encoded folder or a preset ({', '.join(presets)})")
+    try:
+        return msgspec.json.decode(storage.read_bytes(manifest, limits.LIST_FILE_BYTES))["config"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{manifest}: holds no anchorprep config; run `anchorprep encode` again") from None
+
+
+def parse_config(document: Any, name: str) -> Config:
+    if not isinstance(document, dict):
+        raise InputError(f"{name}: a config is a mapping with the keys `size`, `resize` and `levels`")
+    document = {key: value for key, value in document.items() if value != ""}  # `classes:` with nothing after it
+    if isinstance(document.get("size"), str):
+        sides = document["size"].lower().split("x")
+        document["size"] = sides * 2 if len(sides) == 1 else sides
+    for key in ("classes", "subset"):
+        if isinstance(document.get(key), list):
+            document[key] = [entry.strip() if isinstance(entry, str) else entry for entry in document[key]]
+    try:
+        return validate(msgspec.convert(document, Config, strict=False), name)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: {_explain(str(error))}") from None
+
+
+def _explain(message: str) -> str:
+    """msgspec's message, with the key first and the fix last."""
+    cause, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`")
+    keys = re.findall(r"[a-z_]+", place)
+    if unknown := re.search(r"unknown field `(.*)`", cause, re.DOTALL):
+        known = [key for section in _SECTIONS[keys[0] if keys else ""] for key in section.__struct_fields__]
+        return f"unknown key `{unknown[1]}`{f' in `{place}`' if place else ''}; the keys are {', '.join(known)}"
+    if missing := re.search(r"missing required field `(.*)`", cause):
+        place, cause, keys = f"{place}.{missing[1]}".lstrip("."), "the key is missing", [*keys, missing[1]]
+    if keys[:1] == ["coder"] and "size" in keys:
+        return f"`{place}`: {cause}; choose from log, sqrt"
+    form = next((_FORMS[key] for key in reversed(keys) if key in _FORMS), "see docs/config.md")
+    return f"`{place}`: {cause}; {form}"
+
+
+def dump_config(config: Config) -> str:
+    return yaml_text.dump(msgspec.json.decode(msgspec.json.encode(config)), one_line_items="levels")

@@ -1,0 +1,96 @@
+"""What a config holds. docs/config.md describes each key."""
+
+from math import ceil
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from anchorprep.resize import Resize
+
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Fraction = Annotated[float, Meta(gt=0, le=1)]
+
+
+class _Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class BestShape(_Section, tag="best_shape", frozen=True):
+    """YOLOv2 to v4: the anchor of the best shape IoU, in the box's own cell."""
+
+    also_above: Fraction | None = None  # other anchors match too above this IoU, and boxes share slots
+
+
+class SideRatio(_Section, tag="side_ratio", frozen=True):
+    """YOLOv5: every anchor whose sides are within a factor of the box's, in up to three cells."""
+
+    limit: Annotated[float, Meta(gt=1, le=1e6)] = 4.0
+
+
+class Overlap(_Section, tag="iou", frozen=True):
+    """SSD and RetinaNet: every slot above an IoU, and each box's best slot."""
+
+    best_slot: Literal["one_to_one", "last_box", "all_ties"]
+    positive: Fraction = 0.5
+    ignore: Fraction | None = None
+
+
+class Adaptive(_Section, tag="atss", frozen=True):
+    """ATSS: each box's nearest slots, above a threshold of its own."""
+
+    nearest: Annotated[int, Meta(ge=1, le=64)] = 9
+
+
+class CellCoder(_Section, tag="cell", frozen=True):
+    size: Literal["log", "sqrt"] = "log"
+
+
+class OffsetCoder(_Section, tag="offsets", frozen=True):
+    weights: tuple[Positive, Positive, Positive, Positive] = (1.0, 1.0, 1.0, 1.0)
+    epsilon: Annotated[float, Meta(ge=0, le=1e-3)] = 0.0
+
+
+class Level(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    stride: Annotated[int, Meta(gt=0, le=1 << 20)] | None  # None: one cell for the whole input
+    anchors: tuple[tuple[Positive, Positive], ...] = ()
+    sizes: tuple[Positive, ...] = ()
+    ratios: tuple[Positive, ...] = ()
+    scale_xy: Annotated[float, Meta(ge=1, le=4)] = 1.0
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """A detector's input, anchors and rule for targets. Get one from `load_config`."""
+
+    size: tuple[int, int]  # width, height
+    resize: Resize
+    priors: Literal["yolo", "tinyssd", "ssd", "retinanet", "atss"] = "yolo"
+    matcher: BestShape | SideRatio | Overlap | Adaptive = BestShape()
+    coder: CellCoder | OffsetCoder = CellCoder()
+    levels: tuple[Level, ...]  # finest first
+    fitted: bool = False  # the anchors suit this size and resize mode alone
+    voc_origin: Literal[0, 1] | None = None
+    classes: tuple[str, ...] | None = None
+    subset: tuple[str, ...] | None = None
+
+    @property
+    def grids(self) -> list[tuple[int, int, int]]:
+        """Each level's rows, columns and anchors per cell."""
+        width, height = self.size
+        return [
+            (ceil(height / (level.stride or height)), ceil(width / (level.stride or width)), self._per_cell(level))
+            for level in self.levels
+        ]
+
+    @property
+    def anchor_count(self) -> int:
+        return sum(map(self._per_cell, self.levels))
+
+    @property
+    def lists_anchors(self) -> bool:
+        """Whether levels give `anchors`, rather than `sizes` and `ratios`."""
+        return self.priors in ("yolo", "atss")
+
+    def _per_cell(self, level: Level) -> int:
+        sizes, ratios = len(level.sizes), len(level.ratios)
+        by_priors = {"tinyssd": sizes + ratios - 1, "ssd": 2 + 2 * ratios, "retinanet": sizes * ratios}
+        return by_priors.get(self.priors, len(level.anchors))

@@ -1,0 +1,1 @@
+"""Bytes in and out, on a local disk or on S3."""
