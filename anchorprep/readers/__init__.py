@@ -1,0 +1,1 @@
+"""Files → Annotations. Each format only parses; `clean` validates, clips and counts for all."""

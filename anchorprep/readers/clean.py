@@ -1,0 +1,209 @@
+"""The step that all formats share: validate, clip and count, so that every box is kept or has a reason."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from anchorprep import limits
+from anchorprep.annotations import Annotations, Skipped
+from anchorprep.arrays import Array, contains, stable_order
+from anchorprep.errors import InputError
+from anchorprep.readers.images import image_sizes
+from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
+from anchorprep.workers import Workers
+
+_ROUNDING = 0.5  # px: less than this past the edge is not counted as a repair
+_FAR_PAST_EDGE = 2  # px
+_THINNEST = 1e-6  # of the image's longer side: any thinner vanishes in float32
+_BOXES_AT_ONCE = 1 << 14  # temporaries of this size stay in the CPU's cache
+_REASONS = texts([reason.name.lower() for reason in Skip])
+
+
+def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOptions, workers: Workers) -> Annotations:
+    """One source's annotations; `known` are the classes of the sources before it. Takes over parsed's arrays."""
+    resized = _fill_sizes(parsed, options, workers)
+    sized = _is_size(parsed.size)
+    _refuse_normalised(parsed)
+    selected = np.array([options.subset is None or name in options.subset for name in parsed.class_names] + [False])
+    skip, overshoot, digest = _inspect(parsed, sized, selected)
+    skip[_repeats(parsed, digest, skip == 0)] = Skip.DUPLICATE
+    del digest
+    kept = skip == 0
+    skipped = _skipped(parsed, position, skip)
+    if not options.force:
+        _refuse_misread(parsed, skipped, int(np.count_nonzero(kept & (overshoot > _FAR_PAST_EDGE))))
+
+    repairs = {**parsed.repaired, "clipped": overshoot >= _ROUNDING}
+    if resized.any():
+        repairs["image_size"] = resized[parsed.box_image]
+    repaired = {reason: int(np.count_nonzero(boxes & kept)) for reason, boxes in sorted(repairs.items())}
+
+    # Boxes by image, in annotation order; skipped ones sort to the end.
+    images = len(sized)
+    rows = stable_order(np.where(kept, parsed.box_image, images))[: np.count_nonzero(kept)]
+    counts = np.bincount(parsed.box_image[kept], minlength=images)
+    if counts.max(initial=0) > limits.BOXES_PER_IMAGE:
+        raise InputError(
+            f"{parsed.source.path}: the image {parsed.image_id[counts.argmax()]!r} has {counts.max():,} boxes, over "
+            f"the limit of {limits.BOXES_PER_IMAGE:,}; cut it into tiles"
+        )
+    corners = parsed.corners.take(rows, axis=1)
+    for axis, sides in enumerate(parsed.size):
+        np.maximum(corners[axis], 0, out=corners[axis])
+        np.minimum(corners[axis + 2], sides.repeat(counts), out=corners[axis + 2])
+    own_class = parsed.box_class[rows]
+    classes, class_index = _classes(parsed, own_class, known, options)
+    width, height = parsed.size[:, sized].astype(np.int32, order="C")
+    return Annotations(
+        image_id=parsed.image_id[sized],
+        file_name=parsed.file_name[sized],
+        source=np.full(len(width), position, np.int32),
+        width=width,
+        height=height,
+        box_count=counts[sized],
+        box_id=parsed.box_id[rows],
+        box_class=class_index.take(own_class),
+        box_ignored=parsed.ignored[rows],
+        corners=corners,
+        classes=classes,
+        sources=(parsed.source,),
+        skipped=skipped,
+        repaired={reason: count for reason, count in repaired.items() if count},
+        warnings=(*parsed.warnings, *_lost_images(parsed, sized)),
+    )
+
+
+def _is_size(size: Array) -> Array:
+    return np.asarray(((size >= 1) & (size <= limits.IMAGE_SIDE)).all(axis=0))
+
+
+def _fill_sizes(parsed: Parsed, options: ReadOptions, workers: Workers) -> Array:
+    """Complete parsed.size where possible. Returns the mask of images whose size was missing."""
+    np.rint(parsed.size, out=parsed.size)
+    missing = ~_is_size(parsed.size) & (parsed.source.format != "yolo")  # YOLO's were never in the annotations
+    if options.image_size:
+        parsed.size[:, missing] = np.array(options.image_size)[:, None]
+    elif parsed.pictures and missing.any():
+        near = parsed.file_name if parsed.label_file is None else parsed.label_file
+        paths = list(map(parsed.pictures.find_one, parsed.file_name[missing], near[missing]))
+        parsed.size[:, missing] = image_sizes(paths, workers)
+    return np.asarray(missing)
+
+
+def _inspect(parsed: Parsed, sized: Array, selected: Array) -> tuple[Array, Array, Array]:
+    """For each box: its Skip, how far it reaches past its image's edge, and a digest of image, class and corners."""
+    sizes = np.pad(np.where(sized, parsed.size, 0), ((0, 0), (0, 1)))  # row −1 stands for an unknown image
+    skip = parsed.skip
+    overshoot, digest = np.empty(len(skip), np.float32), np.empty(len(skip), np.uint64)
+    for start in range(0, len(skip), _BOXES_AT_ONCE):
+        part = slice(start, start + _BOXES_AT_ONCE)
+        corners, image, own_class = parsed.corners[:, part], parsed.box_image[part], parsed.box_class[part]
+        corners += 0.0  # −0.0 becomes 0.0, with the same bits
+        size, low, high = sizes.take(image, axis=1), corners[:2], corners[2:]
+        with np.errstate(invalid="ignore", over="ignore"):
+            thinnest = np.maximum(*size) * _THINNEST
+            side = np.minimum(*(high - low))
+            faults = {
+                Skip.UNKNOWN_IMAGE: image < 0,
+                Skip.UNKNOWN_CLASS: own_class < 0,
+                Skip.CLASS_NOT_SELECTED: ~selected.take(own_class),
+                Skip.NO_IMAGE_SIZE: thinnest == 0,
+                Skip.BAD_COORDINATES: ~np.isfinite(corners).all(axis=0),
+                Skip.INVERTED: side < 0,
+                Skip.NO_AREA: side <= thinnest,
+                Skip.OUTSIDE_IMAGE: np.minimum(*np.minimum(high, size - low)) <= thinnest,
+            }
+            overshoot[part] = np.maximum(*np.maximum(-low, high - size))
+        for reason, applies in faults.items():
+            if applies.any():
+                skip[part][applies & (skip[part] == 0)] = reason
+        mixed = image.astype(np.uint64) << 32 | own_class.astype(np.uint64)
+        for bits in corners.view(np.uint64):
+            mixed *= 0x9E3779B97F4A7C15
+            mixed ^= mixed >> 32
+            mixed += bits
+        digest[part] = mixed
+    return skip, overshoot, digest
+
+
+def _repeats(parsed: Parsed, digest: Array, kept: Array) -> Array:
+    """The rows that repeat an earlier box. Digests narrow down the suspects, which are then compared in full."""
+    ascending = np.sort(digest)
+    shared = ascending[1:][ascending[1:] == ascending[:-1]]
+    if not len(shared):
+        return np.zeros(0, np.int64)
+    suspects = np.flatnonzero(contains(shared, digest) & kept)
+    columns = [parsed.box_image, parsed.box_class, parsed.ignored, *parsed.corners]
+    table = np.stack([column[suspects] for column in columns])
+    order = np.lexsort(table)
+    repeats: Array = suspects[order[1:][(table[:, order[1:]] == table[:, order[:-1]]).all(axis=0)]]
+    return repeats
+
+
+def _skipped(parsed: Parsed, position: int, skip: Array) -> Skipped:
+    rows = np.flatnonzero(skip)
+    image = parsed.box_image[rows]
+    files = [parsed.source.path] * len(rows) if parsed.label_file is None else parsed.label_file[image]
+    image_id = np.full(len(rows), "", object)
+    image_id[image >= 0] = parsed.image_id[image[image >= 0]]
+    record = rows + 1 if parsed.record is None else parsed.record[rows]
+    printable = {file: path_text(file) for file in set(files)}
+    file = texts([printable[file] for file in files])
+    return Skipped(_REASONS[skip[rows]], np.full(len(rows), position, np.int32), file, record, image_id)
+
+
+def _refuse_normalised(parsed: Parsed) -> None:
+    if parsed.source.format == "yolo" or (parsed.corners[:, :100] > 2).any() or not (parsed.size > 8).any():
+        return
+    finite = parsed.corners[:, np.isfinite(parsed.corners).all(axis=0)]
+    sides = finite[2:] - finite[:2] - (parsed.source.voc_origin or 0)
+    if (sides > 0).any() and finite[:2].max() <= 1 and sides.max() <= 1 + 1e-6:
+        raise InputError(
+            f"{parsed.source.path}: every box lies within 0 to 1, so they look normalised; multiply them by their "
+            "image's width and height"
+        )
+
+
+def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> None:
+    counts = skipped.counts()
+    boxes = len(parsed.skip) - counts.pop(_REASONS[Skip.CLASS_NOT_SELECTED], 0)
+    suspect = sum(counts.values()) + far_past_edge
+    if 2 * suspect <= boxes:
+        return
+    found = [f"{count:,} {reason}" for reason, count in counts.items()]
+    found += [f"{far_past_edge:,} clipped by over {_FAR_PAST_EDGE} px"] * bool(far_past_edge)
+    if {"no_image", "no_image_size"} & counts.keys():
+        advice = "pass --images DIR, or --image-size if all images have one size"
+    else:
+        convention = {"coco": "[x, y, width, height] in pixels", "voc": "corners in pixels"}
+        advice = f"check the ids, the image sizes, and that boxes are {convention.get(parsed.source.format, 'fractions')}"
+    example = next((f" The first: {fault}." for fault in skipped.faults()), "")
+    raise InputError(
+        f"{parsed.source.path}: {suspect:,} of {boxes:,} boxes are skipped or clipped ({', '.join(found)}), which "
+        f"points to a misread convention; {advice}, or pass --force.{example}"
+    )
+
+
+def _classes(
+    parsed: Parsed, used: Array, known: Sequence[str], options: ReadOptions
+) -> tuple[tuple[str, ...], Array]:
+    """All class names so far, and the index among them of each of the source's own."""
+    classes = options.classes or options.subset or tuple(dict.fromkeys([*known, *parsed.class_names]))
+    if len(classes) > limits.CLASSES:
+        raise InputError(f"{parsed.source.path}: {len(classes):,} classes is over the limit of {limits.CLASSES:,}")
+    index_of = {name: index for index, name in enumerate(classes)}
+    index = np.array([index_of.get(name, -1) for name in parsed.class_names], np.int32)
+    if (index < 0).any() and len(missing := np.unique(used[index[used] < 0])):
+        names = ", ".join(repr(parsed.class_names[row]) for row in missing[:5]) + ", …" * (len(missing) > 5)
+        raise InputError(
+            f"{parsed.source.path}: has boxes of classes that the config's `classes` lacks ({names}); add them "
+            "there, or choose a subset with --classes"
+        )
+    return classes, index
+
+
+def _lost_images(parsed: Parsed, sized: Array) -> list[str]:
+    if sized.all():
+        return []
+    names = ", ".join(parsed.image_id[~sized][:3])
+    return [f"{parsed.source.path}: images left out for want of a size: {np.count_nonzero(~sized):,} (first: {names})"]

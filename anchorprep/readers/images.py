@@ -1,0 +1,109 @@
+"""Find an annotation's image among the files at hand, and read its size from its header."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from math import nan
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from anchorprep.arrays import Array
+from anchorprep.files import storage
+from anchorprep.workers import Workers
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".jfif", ".mpo", ".avif", ".jp2", ".dng")
+SUFFIXES += (".ppm", ".pgm", ".pfm", ".heic")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")  # none starts another program
+_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
+_FILES_PER_TASK = 1000
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def stem(name: str) -> str:
+    """The name less an image suffix; other dots stay."""
+    return name.rpartition(".")[0] if is_image(name) else name
+
+
+class ImageIndex:
+    """The images below some folders, listed when first needed. `beside` is searched by exact path alone."""
+
+    def __init__(self, folders: Sequence[str], beside: str | None = None) -> None:
+        self._folders, self._beside = folders, beside
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[tuple[str, list[str]]]]:
+        index = defaultdict(list)
+        for folder in dict.fromkeys(map(storage.absolute, self._folders)):
+            for name in filter(is_image, storage.walk(folder)):
+                *folders, last = name.split("/")
+                index[stem(last)].append((f"{folder}/{name}", folders))
+        return index
+
+    def find(self, name: str, near: str = "") -> list[str]:
+        """The images that `name` may mean, whatever their suffix. Of namesakes, those whose path is most like `near`."""
+        if self._beside and is_image(name) and storage.is_file(path := storage.join(self._beside, name)):
+            return [path]
+        *wanted, last = name.split("/")
+        found = {
+            path
+            for path, folders in self._by_stem.get(stem(last), ())
+            if all(ours == theirs for ours, theirs in zip(wanted[::-1], folders[::-1]))
+        }
+        if len(found) < 2:
+            return list(found)
+        likeness = {path: (len({*path.split("/")} & {*near.split("/")}), path.endswith(f"/{last}")) for path in found}
+        best = max(likeness.values())
+        return sorted(path for path in found if likeness[path] == best)
+
+    def find_one(self, name: str, near: str = "") -> str | None:
+        found = self.find(name, near)
+        return found[0] if len(found) == 1 else None
+
+
+def image_sizes(paths: Sequence[str | None], workers: Workers) -> Array:
+    """(2, I) widths and heights as displayed, EXIF rotation applied; NaN where there is no readable header."""
+    starts = range(0, len(paths), _FILES_PER_TASK)
+    tasks = (partial(_sizes, paths[start : start + _FILES_PER_TASK]) for start in starts)
+    return np.array([size for part in workers.run(tasks, len(starts), "images") for size in part], float).reshape(-1, 2).T
+
+
+def _sizes(paths: Sequence[str | None]) -> list[tuple[float, float]]:
+    with warnings.catch_warnings(action="ignore"):
+        return [_size(path) if path else (nan, nan) for path in paths]
+
+
+def _size(path: str) -> tuple[float, float]:
+    from PIL import Image
+
+    try:
+        with open_image(path) as image:
+            # The base class reads what the header held; PNG's own method would decode the pixels.
+            # Pillow turns a TIFF's size by itself.
+            turned = image.format != "TIFF" and Image.Image.getexif(image).get(_ORIENTATION) in _QUARTER_TURNS
+            return (image.height, image.width) if turned else image.size
+    except Exception:  # Pillow's parsers raise many kinds
+        return nan, nan
+
+
+@contextmanager
+def open_image(path: str) -> Iterator["Image"]:
+    """An image of any size, with nothing decoded yet."""
+    from io import BufferedReader
+
+    from PIL import Image
+
+    with storage.open_binary(path) as file:
+        pixel_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield Image.open(BufferedReader(file), formats=_FORMATS)  # type: ignore[type-var]
+        finally:
+            Image.MAX_IMAGE_PIXELS = pixel_limit

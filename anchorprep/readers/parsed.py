@@ -1,0 +1,104 @@
+"""What a format's reader takes and gives."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from math import nan
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from anchorprep.annotations import Source
+from anchorprep.arrays import Array
+from anchorprep.readers.images import ImageIndex
+
+
+class ReadOptions(Struct, frozen=True, omit_defaults=True):
+    classes: tuple[str, ...] | None = None  # fixes the class indices
+    subset: tuple[str, ...] | None = None  # keep these classes alone
+    images: str | None = None  # a folder
+    image_size: tuple[int, int] | None = None  # for every image whose size the annotations lack
+    split: str | None = None
+    voc_origin: int | None = None
+    difficult: bool = False  # train on VOC's difficult boxes
+    force: bool = False
+
+
+class Skip(IntEnum):
+    """Why a box is left out. The first that applies is the one counted."""
+
+    KEPT = 0
+    ROTATED = 1
+    NO_IMAGE = 2
+    UNKNOWN_IMAGE = 3
+    UNKNOWN_CLASS = 4
+    CLASS_NOT_SELECTED = 5
+    NO_IMAGE_SIZE = 6
+    BAD_COORDINATES = 7
+    INVERTED = 8
+    NO_AREA = 9
+    OUTSIDE_IMAGE = 10
+    DUPLICATE = 11
+
+
+class Parsed(Struct, kw_only=True):
+    """One source as written: I images and N boxes, in any order and not yet validated."""
+
+    source: Source
+    class_names: list[str]
+    pictures: ImageIndex | None  # where to look for sizes that are missing
+
+    image_id: Array  # (I,) str
+    file_name: Array  # (I,) str
+    label_file: Array | None  # (I,) the file that holds each image's boxes, if it is not the source itself
+    size: Array  # (2, I) float64, NaN if unknown
+
+    box_image: Array  # (N,) row among the images, or −1
+    box_class: Array  # (N,) row among class_names, or −1
+    box_id: Array  # (N,) int64
+    record: Array | None  # (N,) from 1, within its file; None: simply its position
+    corners: Array  # (4, N) float64 in source pixels, NaN if unreadable
+    ignored: Array  # (N,) bool
+    skip: Array  # (N,) uint8: a Skip that only the format can tell
+    repaired: dict[str, Array] = {}  # noqa: RUF012 (a Struct copies it) reason → (N,) bool
+    warnings: tuple[str, ...] = ()
+
+
+def number(value: Any) -> float:
+    """A number however it is written, decimal comma included; otherwise NaN."""
+    try:
+        return float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        return nan
+
+
+def numbers(values: Sequence[Any]) -> Array:
+    try:
+        return np.fromiter(map(float, values), np.float64, len(values))
+    except (TypeError, ValueError, OverflowError):
+        return np.fromiter(map(number, values), np.float64, len(values))
+
+
+def is_set(flag: Any) -> bool:
+    """1, true or yes, as a number, a boolean or text."""
+    return abs(number(flag)) > 0 or (isinstance(flag, str) and flag.strip().lower() in ("true", "yes"))
+
+
+def texts(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))
+
+
+def path_text(path: str) -> str:
+    """A file's name as valid Unicode, even where its bytes on disk are not UTF-8."""
+    return path.encode(errors="backslashreplace").decode()
+
+
+def distinct_names(names: Iterable[str], ids: Iterable[Any]) -> list[str]:
+    """Trimmed class names; a repeated one becomes name#id."""
+    distinct: dict[str, None] = {}
+    for name, own_id in zip(names, ids):
+        name = name.strip() or str(own_id)
+        while name in distinct:
+            name = f"{name}#{own_id}"
+        distinct[name] = None
+    return list(distinct)

@@ -1,0 +1,134 @@
+"""Tell each source's format, read it, and join the results."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from anchorprep import limits
+from anchorprep.annotations import Annotations
+from anchorprep.errors import InputError
+from anchorprep.files import storage
+from anchorprep.readers.clean import clean
+from anchorprep.readers.parsed import Parsed, ReadOptions
+from anchorprep.resize import Size, parse_size
+from anchorprep.workers import Workers
+
+
+def read(
+    sources: Any,
+    *,
+    classes: Sequence[str] | None = None,
+    subset: Sequence[str] | None = None,
+    images: str | os.PathLike[str] | None = None,
+    image_size: Size | None = None,
+    split: str | None = None,
+    voc_origin: int | None = None,
+    difficult: bool = False,
+    force: bool = False,
+    jobs: int | None = None,
+) -> Annotations:
+    """Read a COCO, VOC or YOLO source, a pycocotools `COCO`, or a list of these. docs/python.md has the options."""
+    from anchorprep.processes import can_fork
+
+    options = ReadOptions(
+        classes=_names(classes),
+        subset=_names(subset),
+        images=None if images is None else os.fspath(images),
+        image_size=None if image_size is None else parse_size(image_size),
+        split=split,
+        voc_origin=voc_origin,
+        difficult=difficult,
+        force=force,
+    )
+    # Workers that cannot be forked would run the caller's script again, so they start only on request.
+    with Workers(1 if jobs is None and not can_fork() else jobs) as workers:
+        return read_sources(sources if isinstance(sources, list | tuple) else [sources], options, workers)
+
+
+def _names(names: Sequence[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(dict.fromkeys([names] if isinstance(names, str) else names))
+
+
+def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers) -> Annotations:
+    _validate(sources, options)
+    parts: list[Annotations] = []
+    declared: set[str] = set()
+    for position, source in enumerate(sources):
+        parsed = _parse(source, options, workers)
+        declared.update(parsed.class_names)
+        parts.append(clean(parsed, position, parts[-1].classes if parts else (), options, workers))
+    annotations = Annotations.join(parts)
+
+    names = ", ".join(source.path for source in annotations.sources)
+    if unknown := [name for name in options.subset or () if name not in declared.union(options.classes or ())]:
+        raise InputError(f"{names}: has no class {unknown[0]!r}; the classes are {', '.join(sorted(declared)[:100])}")
+    if annotations.box_ignored.all():
+        summary = annotations.summary()
+        found = f"{summary['boxes']:,} read, {summary['ignored']:,} crowd or difficult, skipped: {summary['skipped'] or 0}"
+        raise InputError(f"{names}: no usable box is left ({found})")
+    return replace(annotations, warnings=(*annotations.warnings, *_case_twins(annotations.classes)))
+
+
+def _validate(sources: Sequence[Any], options: ReadOptions) -> None:
+    if not sources:
+        raise InputError("there are no sources to read")
+    if options.images and not storage.is_folder(options.images):
+        raise InputError(f"{options.images}: --images must be a folder")
+    if options.image_size and not all(1 <= side <= limits.IMAGE_SIDE for side in options.image_size):
+        raise InputError(f"--image-size: each side must be from 1 to {limits.IMAGE_SIDE:,}")
+    if options.voc_origin not in (None, 0, 1):
+        raise InputError(f"the VOC origin must be 0 or 1, not {options.voc_origin!r}")
+    if options.classes and (extra := [name for name in options.subset or () if name not in options.classes]):
+        raise InputError(f"--classes: {extra[0]!r} is not among the config's `classes`; add it there")
+
+
+def _parse(source: Any, options: ReadOptions, workers: Workers) -> Parsed:
+    """Each format's modules load here, so that a small job pays for one alone."""
+    if not isinstance(source, str | os.PathLike):
+        from anchorprep.readers.coco import parse_coco_object
+
+        return parse_coco_object(getattr(source, "dataset", source), options)
+    path = os.fspath(source)
+    suffix = os.path.splitext(path)[1].lower()
+    if options.split and suffix not in (".yaml", ".yml"):
+        raise InputError(f"{path}: --split chooses within a data YAML; for other sources, pass the split's own path")
+    if (is_folder := storage.is_folder(path)) or suffix in (".txt", ".yaml", ".yml"):
+        with storage.naming(path):
+            return _parse_many_files(path, is_folder, suffix, options, workers)
+    if suffix == ".xml":
+        raise InputError(f"{path}: pass the folder that holds the XML files, or a split list")
+    from anchorprep.readers.coco import parse_coco
+
+    return parse_coco(path, options, workers)
+
+
+def _parse_many_files(path: str, is_folder: bool, suffix: str, options: ReadOptions, workers: Workers) -> Parsed:
+    from anchorprep.readers import voc
+
+    folder = path if is_folder else voc.annotation_folder(path) if suffix == ".txt" else None
+    files = storage.walk(folder) if folder else []
+    if folder and (xml_files := list(filter(voc.is_xml, files))):
+        lines = None if is_folder else storage.read_text(path, limits.LIST_FILE_BYTES).splitlines()
+        return voc.parse_voc(path, folder, xml_files, lines, options, workers)
+
+    from anchorprep.readers import yolo, yolo_layout
+
+    if is_folder:
+        layout = yolo_layout.folder_layout(path, files, options)
+    else:
+        layout = (yolo_layout.list_layout if suffix == ".txt" else yolo_layout.yaml_layout)(path, options)
+    return yolo.parse_yolo(path, layout, options, workers)
+
+
+def _case_twins(classes: Sequence[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[name.casefold()].append(repr(name))
+    return [
+        f"the classes {' and '.join(names)} differ only in case; they are kept apart"
+        for names in spellings.values()
+        if len(names) > 1
+    ]

@@ -1,0 +1,115 @@
+"""Pascal VOC: a folder of XML files, or a split list that picks some of them."""
+
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from anchorprep.annotations import Source
+from anchorprep.arrays import Array, offsets_of, owners, ranges
+from anchorprep.errors import InputError
+from anchorprep.files import storage
+from anchorprep.readers.images import ImageIndex, is_image, stem
+from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
+from anchorprep.readers.voc_xml import parse_files
+from anchorprep.workers import Workers
+
+_FILES_PER_TASK = 400
+
+
+def is_xml(name: str) -> bool:
+    return name[-4:].lower() == ".xml"
+
+
+def annotation_folder(split_list: str) -> str | None:
+    """The Annotations folder near a list such as ImageSets/Main/train.txt, or the list's own if it holds XML."""
+    folder = beside = storage.parent(split_list)
+    for _ in range(3):
+        for name in storage.children(folder):
+            if name.lower() == "annotations" and any(map(is_xml, storage.walk(storage.join(folder, name)))):
+                return storage.join(folder, name)
+        if folder == beside and any(map(is_xml, storage.children(folder))):
+            return folder
+        folder = storage.parent(folder)
+    return None
+
+
+def parse_voc(
+    source: str, folder: str, files: list[str], lines: list[str] | None, options: ReadOptions, workers: Workers
+) -> Parsed:
+    """`files` are the XML files within `folder`, and `lines` those of the split list, if the source is one."""
+    folder = storage.absolute(folder)
+    top = files[0].partition("/")[0]
+    if top.lower() == "annotations" and all(name.startswith(f"{top}/") for name in files):
+        folder, files = f"{folder}/{top}", [name[len(top) + 1 :] for name in files]
+    paths, ids = [f"{folder}/{name}" for name in files], [path_text(name[:-4]) for name in files]
+    if len(set(ids)) < len(ids):
+        twice = next(image_id for image_id, following in zip(sorted(ids), sorted(ids)[1:]) if image_id == following)
+        raise InputError(f"{folder}: two files have the image id {twice!r}; remove one")
+    images = np.arange(len(ids)) if lines is None else _listed(source, lines, ids, folder)
+
+    # Class names and the origin come from the whole folder, so that all its splits agree.
+    starts = range(0, len(paths), _FILES_PER_TASK)
+    tasks = (partial(parse_files, paths[start : start + _FILES_PER_TASK]) for start in starts)
+    parts = list(workers.run(tasks, len(starts), "reading"))
+    size, counts, corners, difficult, rotated = (
+        np.concatenate([getattr(part, name) for part in parts], axis=-1)
+        for name in ("size", "counts", "corners", "difficult", "rotated")
+    )
+    declared = list(chain.from_iterable(part.file_names for part in parts))
+    names = list(chain.from_iterable(part.names for part in parts))
+    classes = {name: index for index, name in enumerate(sorted(set(names) - {""}))}
+    found = _origin(corners, size.repeat(counts, axis=1), rotated)
+    origin = found if options.voc_origin is None else options.voc_origin
+    corners[:2] -= origin * (corners[:2] <= corners[2:])  # an inverted box must stay one
+
+    boxes, counts = ranges(offsets_of(counts)[images], counts[images]), counts[images]
+    position = ranges(np.zeros_like(counts), counts)
+    beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
+    disagreement = f"{source}: has corners below 1, so it looks 0-based, but is read as 1-based; see --voc-origin"
+    return Parsed(
+        source=Source(source, "voc", origin, {}, [source, *paths]),
+        class_names=list(classes),
+        pictures=ImageIndex([options.images] if options.images else beside),
+        image_id=texts(ids)[images],
+        file_name=texts([_file_name(declared[row], ids[row]) for row in images.tolist()]),
+        label_file=texts(paths)[images],
+        size=size[:, images],
+        box_image=owners(counts),
+        box_class=np.array([classes.get(name, -1) for name in names], np.int32)[boxes],
+        box_id=position,
+        record=position + 1,
+        corners=corners.take(boxes, axis=1),
+        ignored=difficult[boxes] & (not options.difficult),
+        skip=rotated[boxes] * np.uint8(Skip.ROTATED),
+        warnings=(disagreement,) if origin > found else (),
+    )
+
+
+def _origin(corners: Array, size: Array, rotated: Array) -> int:
+    """The devkit counts from 1, so one valid box that starts below 1 shows that a set counts from 0."""
+    low, high = corners[:2], corners[2:]
+    valid = np.isfinite(corners).all(axis=0) & ((high > low) & (high > 0) & ~((low >= size) & (size > 0))).all(axis=0)
+    return 0 if (valid & ~rotated & (low < 1).any(axis=0)).any() else 1
+
+
+def _file_name(declared: str, image_id: str) -> str:
+    """<filename> is often stale, while the devkit goes by the XML's own name: only its suffix is trusted."""
+    return image_id.rpartition("/")[2] + (declared[len(stem(declared)) :] or ".jpg")
+
+
+def _listed(path: str, lines: list[str], ids: list[str], folder: str) -> Array:
+    rows = {image_id: row for row, image_id in enumerate(ids)}
+    listed: dict[int, None] = {}
+    for number, line in enumerate(lines, 1):
+        entry = line.strip().replace("\\", "/")
+        if entry not in rows and len(words := entry.rsplit(maxsplit=1)) == 2 and words[1] in ("-1", "0", "1", "+1"):
+            entry = "" if words[1] == "-1" else words[0]
+        if not entry:
+            continue
+        bare = entry.rpartition(".")[0] if is_image(entry) or is_xml(entry) else entry
+        row = next((rows[name] for name in (entry, bare, bare.rpartition("/")[2]) if name in rows), None)
+        if row is None:
+            raise InputError(f"{path}, line {number}: {folder} has no XML file for {entry[:200]!r}; remove the line")
+        listed[row] = None
+    return np.array(list(listed), np.int64)
