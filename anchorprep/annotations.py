@@ -129,7 +129,8 @@ class Annotations(Rows, frozen=True):
         hashes = []
         for index, rows in enumerate(self.split(self.source.searchsorted(range(len(self.sources))).tolist())):
             skipped = int(np.count_nonzero(self.skipped.source == index))
-            text = [rows.image_id.tolist(), rows.file_name.tolist(), self.sources[index].category_ids, skipped]
+            category_ids = self.sources[index].category_ids
+            text = [rows.image_id.tolist(), rows.file_name.tolist(), category_ids, skipped]
             digest = sha256(encode(text))
             for column in (rows.width, rows.height, rows.box_count, rows.box_id, rows.box_class, rows.box_ignored):
                 digest.update(column.data)

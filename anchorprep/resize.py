@@ -40,7 +40,9 @@ def resize_image(pixels: Array, size: tuple[int, int], mode: Resize, fill: int =
     from PIL import Image
 
     if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3):
-        raise InputError(f"an image must be uint8 of shape (H, W) or (H, W, channels), not {pixels.dtype}{pixels.shape}")
+        raise InputError(
+            f"an image must be uint8 of shape (H, W) or (H, W, channels), not {pixels.dtype}{pixels.shape}"
+        )
     source = np.array(pixels.shape[1::-1])[:, None]
     scale, pad = placement(source, size, mode)
     (width, height), (left, top) = np.rint(source * scale).astype(int).ravel(), pad.astype(int).ravel()

@@ -1,9 +1,9 @@
-"""The two recipes in Table 1 of the YOLOv2 paper, for comparison. Both map (2, N) shapes to (2, k) anchors."""
+"""The two recipes in Table 1 of the YOLOv2 paper, for comparison. Both give (2, k) anchors by area."""
 
 import numpy as np
 
 from anchorprep.arrays import Array
-from anchorprep.clustering.bins import bin_shapes
+from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, require_shapes
 from anchorprep.clustering.objectives import OBJECTIVES, best_anchors
 from anchorprep.clustering.search import seed_anchors
@@ -11,9 +11,8 @@ from anchorprep.clustering.search import seed_anchors
 _MOST_ROUNDS = 300  # mean updates under an IoU distance need not converge
 
 
-def iou_means(shapes: Array, k: int, seed: int) -> Array:
+def iou_means(bins: Bins, k: int, seed: int) -> Array:
     """Textbook k-means with the distance 1 − IoU: assign each box, move each anchor to its boxes' mean."""
-    bins = bin_shapes(shapes)
     require_shapes(bins, k)
     shapes = np.exp(bins.log_sum / bins.weight)
     anchors = shapes[:, seed_anchors(bins, OBJECTIVES["iou"], k, 1, np.random.default_rng(seed))[0]]
@@ -29,10 +28,9 @@ def iou_means(shapes: Array, k: int, seed: int) -> Array:
     return by_area(anchors)
 
 
-def euclidean_means(shapes: Array, k: int, seed: int) -> Array:
+def euclidean_means(bins: Bins, k: int, seed: int) -> Array:
     from sklearn.cluster import KMeans
 
-    bins = bin_shapes(shapes)
     require_shapes(bins, k)
     points = np.exp(bins.log_sum / bins.weight).T
     return by_area(KMeans(k, n_init=10, random_state=seed).fit(points, sample_weight=bins.weight).cluster_centers_.T)

@@ -58,7 +58,9 @@ def dump(document: dict[str, Any], one_line_items: str) -> str:
     """One key to a line, and one line for each item under the key `one_line_items`."""
 
     def flow(value: Any) -> str:
-        return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=1 << 30)[1:-2]
+        return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=1 << 30)[
+            1:-2
+        ]
 
     return "".join(
         f"{key}:\n" + "".join(f"  - {flow(item)}\n" for item in value)

@@ -176,7 +176,9 @@ def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> Non
         advice = "pass --images DIR, or --image-size if all images have one size"
     else:
         convention = {"coco": "[x, y, width, height] in pixels", "voc": "corners in pixels"}
-        advice = f"check the ids, the image sizes, and that boxes are {convention.get(parsed.source.format, 'fractions')}"
+        advice = (
+            f"check the ids, the image sizes, and that boxes are {convention.get(parsed.source.format, 'fractions')}"
+        )
     example = next((f" The first: {fault}." for fault in skipped.faults()), "")
     raise InputError(
         f"{parsed.source.path}: {suspect:,} of {boxes:,} boxes are skipped or clipped ({', '.join(found)}), which "
@@ -184,11 +186,11 @@ def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> Non
     )
 
 
-def _classes(
-    parsed: Parsed, used: Array, known: Sequence[str], options: ReadOptions
-) -> tuple[tuple[str, ...], Array]:
+def _classes(parsed: Parsed, used: Array, known: Sequence[str], options: ReadOptions) -> tuple[tuple[str, ...], Array]:
     """All class names so far, and the index among them of each of the source's own."""
-    classes = options.classes or options.subset or tuple(dict.fromkeys([*known, *parsed.class_names]))
+    classes = options.classes or options.subset or ()
+    if not classes or options.allow_new_classes:
+        classes = tuple(dict.fromkeys([*classes, *known, *parsed.class_names]))
     if len(classes) > limits.CLASSES:
         raise InputError(f"{parsed.source.path}: {len(classes):,} classes is over the limit of {limits.CLASSES:,}")
     index_of = {name: index for index, name in enumerate(classes)}

@@ -105,7 +105,9 @@ def _first_listings(path: str, image_id: Array, file_name: Array, size: Array) -
         if own_id is None:
             raise InputError(f"{path}: image {row + 1} has no usable `id`; give it a whole number or a text")
         other = first.setdefault(own_id, row)
-        if other != row and (file_name[other] != file_name[row] or not np.array_equal(*size.T[[other, row]], True)):
+        if other == row:
+            continue
+        if file_name[other] != file_name[row] or not np.array_equal(size[:, other], size[:, row], equal_nan=True):
             raise InputError(
                 f"{path}: the image id {own_id!r} belongs to two different images, {file_name[other]!r} and "
                 f"{file_name[row]!r}; renumber them, or pass the merged files as separate sources"
@@ -120,6 +122,6 @@ def _rows_of(keys: Array, ids: list[Any]) -> Array:
         if high - low < 8 * len(keys) and -(2**63) <= low < high < 2**63:  # dense enough for a table
             table = np.full(high - low + 1, -1, np.int32)
             table[np.array(ids) - low] = np.arange(len(ids))
-            return table.take(keys.clip(low, high) - low)
+            return np.asarray(table.take(keys.clip(low, high) - low))
     rows = {own_id: row for row, own_id in enumerate(ids)}
     return np.fromiter(map(rows.get, keys.tolist(), repeat(-1)), np.int32, len(keys))

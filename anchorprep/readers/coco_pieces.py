@@ -105,7 +105,8 @@ def _guess_piece(path: str, mark: int, piece_bytes: int) -> _Piece | None:
         text = _Text(file, path)
         cut = _cut_near(text, mark, piece_bytes) if mark else (_document_start(text), None)
         if cut:
-            return _piece_to(text, *cut, next(_ends(text, cut[0], piece_bytes)))
+            start, table = cut
+            return _piece_to(text, start, table, next(_ends(text, start, piece_bytes)))
     return None
 
 

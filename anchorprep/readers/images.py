@@ -1,5 +1,6 @@
 """Find an annotation's image among the files at hand, and read its size from its header."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,15 +18,14 @@ from anchorprep.workers import Workers
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".jfif", ".mpo", ".avif", ".jp2", ".dng")
-SUFFIXES += (".ppm", ".pgm", ".pfm", ".heic")
+_SUFFIX = re.compile(r"\.(jpe?g|jfif|mpo|jp2|png|bmp|webp|tiff?|dng|gif|avif|heic|p[pgf]m)", re.IGNORECASE)
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")  # none starts another program
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _FILES_PER_TASK = 1000
 
 
 def is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
+    return _SUFFIX.fullmatch(name, name.rfind(".")) is not None
 
 
 def stem(name: str) -> str:
@@ -49,7 +49,7 @@ class ImageIndex:
         return index
 
     def find(self, name: str, near: str = "") -> list[str]:
-        """The images that `name` may mean, whatever their suffix. Of namesakes, those whose path is most like `near`."""
+        """The images that `name` may mean, whatever their suffix; of namesakes, those with paths most like `near`."""
         if self._beside and is_image(name) and storage.is_file(path := storage.join(self._beside, name)):
             return [path]
         *wanted, last = name.split("/")
@@ -73,7 +73,9 @@ def image_sizes(paths: Sequence[str | None], workers: Workers) -> Array:
     """(2, I) widths and heights as displayed, EXIF rotation applied; NaN where there is no readable header."""
     starts = range(0, len(paths), _FILES_PER_TASK)
     tasks = (partial(_sizes, paths[start : start + _FILES_PER_TASK]) for start in starts)
-    return np.array([size for part in workers.run(tasks, len(starts), "images") for size in part], float).reshape(-1, 2).T
+    return (
+        np.array([size for part in workers.run(tasks, len(starts), "images") for size in part], float).reshape(-1, 2).T
+    )
 
 
 def _sizes(paths: Sequence[str | None]) -> list[tuple[float, float]]:

@@ -15,6 +15,7 @@ from anchorprep.readers.images import ImageIndex
 
 class ReadOptions(Struct, frozen=True, omit_defaults=True):
     classes: tuple[str, ...] | None = None  # fixes the class indices
+    allow_new_classes: bool = False  # others follow those, instead of being refused
     subset: tuple[str, ...] | None = None  # keep these classes alone
     images: str | None = None  # a folder
     image_size: tuple[int, int] | None = None  # for every image whose size the annotations lack
@@ -60,7 +61,7 @@ class Parsed(Struct, kw_only=True):
     corners: Array  # (4, N) float64 in source pixels, NaN if unreadable
     ignored: Array  # (N,) bool
     skip: Array  # (N,) uint8: a Skip that only the format can tell
-    repaired: dict[str, Array] = {}  # noqa: RUF012 (a Struct copies it) reason → (N,) bool
+    repaired: dict[str, Array] = {}  # reason → (N,) bool
     warnings: tuple[str, ...] = ()
 
 

@@ -67,7 +67,9 @@ def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers)
         raise InputError(f"{names}: has no class {unknown[0]!r}; the classes are {', '.join(sorted(declared)[:100])}")
     if annotations.box_ignored.all():
         summary = annotations.summary()
-        found = f"{summary['boxes']:,} read, {summary['ignored']:,} crowd or difficult, skipped: {summary['skipped'] or 0}"
+        found = (
+            f"{summary['boxes']:,} read, {summary['ignored']:,} crowd or difficult, skipped: {summary['skipped'] or 0}"
+        )
         raise InputError(f"{names}: no usable box is left ({found})")
     return replace(annotations, warnings=(*annotations.warnings, *_case_twins(annotations.classes)))
 

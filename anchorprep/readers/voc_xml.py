@@ -28,7 +28,8 @@ def parse_files(paths: Sequence[str]) -> VocFiles:
     parser = etree.XMLParser(
         resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True, remove_blank_text=True
     )
-    file_names, sizes, counts, names, corners, difficult, rotated = [], [], [], [], [], [], []
+    names: list[str] = []
+    file_names, sizes, counts, corners, difficult, rotated = [], [], [], [], [], []
     for path in paths:
         root = _root(path, parser)
         file_name = width = height = None

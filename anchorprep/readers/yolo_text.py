@@ -23,7 +23,8 @@ class Labels(Struct):
 
 
 def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_columns: int | None) -> Labels:
-    counts, lines, words, polygons = [], [], [], []
+    lines: list[int] = []
+    counts, words, polygons = [], [], []
     for path in paths:
         before = len(lines)
         text = storage.read_text(path, limits.ANNOTATION_FILE_BYTES) if path else ""
@@ -45,18 +46,23 @@ def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_colu
     classes, centre, sides = table[0], table[1:3], table[3:]
     known = class_count or limits.CLASSES
     for wrong, cause in (
-        (~(classes >= 0) | (classes != np.floor(classes)), "the class {} is not a whole number from 0; write its index"),
+        (
+            ~(classes >= 0) | (classes != np.floor(classes)),
+            "the class {} is not a whole number from 0; write its index",
+        ),
         (classes >= known, f"the class {{}} is past the last one, {known - 1}; add its name to the class names"),
         ((sides > _BEYOND_NORMALISED).all(axis=0), "the values look like pixels; divide them by the image's size"),
     ):
         if wrong.any():
             first = int(wrong.argmax())
-            path = paths[np.cumsum(counts).searchsorted(first, "right")]
+            path = paths[int(np.cumsum(counts).searchsorted(first, "right"))]
             raise InputError(f"{path}, line {lines[first]}: {cause.format(repr(words[5 * first][:50]))}")
     from_polygon = np.zeros(len(lines), bool)
     from_polygon[polygons] = True
     corners = np.concatenate([centre - sides / 2, centre + sides / 2])
-    return Labels(np.array(counts, np.int64), np.array(lines, np.int64), classes.astype(np.int32), corners, from_polygon)
+    return Labels(
+        np.array(counts, np.int64), np.array(lines, np.int64), classes.astype(np.int32), corners, from_polygon
+    )
 
 
 def _as_box_row(row: list[str], pose_columns: int | None, place: str) -> list[str]:
@@ -68,7 +74,9 @@ def _as_box_row(row: list[str], pose_columns: int | None, place: str) -> list[st
     if len(row) == 6:
         raise InputError(f"{place}: six columns, as predictions with a confidence have; pass the ground-truth labels")
     if len(row) % 2 == 0:
-        raise InputError(f"{place}: {len(row)} columns are no box or polygon; for poses, set kpt_shape in the data YAML")
+        raise InputError(
+            f"{place}: {len(row)} columns are no box or polygon; for poses, set kpt_shape in the data YAML"
+        )
     points = np.array([number(word) for word in row[1:]]).reshape(-1, 2)
     (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
     return [row[0], *map(repr, ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top))]

@@ -18,7 +18,8 @@ class _CellMatcher(Matcher):
     def candidates(self, boxes: Boxes) -> Candidates:
         iou = self._shape_iou(boxes)
         return Candidates(
-            iou.max(axis=1), lambda floor: self._in_own_cell(boxes, iou, *((iou >= floor[:, None]) & (iou > 0)).nonzero())
+            iou.max(axis=1),
+            lambda floor: self._in_own_cell(boxes, iou, *((iou >= floor[:, None]) & (iou > 0)).nonzero()),
         )
 
     def _shape_iou(self, boxes: Boxes) -> Array:

@@ -54,7 +54,9 @@ class Cell(Coder):
     """YOLO: σ(t) within the cell, widened by scale_xy, and a log or square-root size ratio."""
 
     def __init__(self, rule: CellCoder, config: Config, priors: Priors) -> None:
-        super().__init__(priors, np.array([(level.stride or 0) * level.scale_xy for level in config.levels])[priors.level])
+        super().__init__(
+            priors, np.array([(level.stride or 0) * level.scale_xy for level in config.levels])[priors.level]
+        )
         self._log = rule.size == "log"
         self.sigmoids = 2 if self._log else 4
 

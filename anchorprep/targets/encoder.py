@@ -94,7 +94,7 @@ class Encoder:
         Without `slots`, the values are those of all S slots, in the order of `anchors`.
         """
         if isinstance(values, Targets):
-            values, slots = values.values, self.slots(values)
+            return self.decode(values.values, self.slots(values))
         array = np.asarray(values, np.float32)
         slot = np.arange(self.priors.slots) if slots is None else np.asarray(slots, np.int64)
         if array.shape[-2:] != (*slot.shape[-1:], 4):

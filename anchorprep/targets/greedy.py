@@ -39,7 +39,8 @@ def greedy(box: Array, key: Array, iou: Array) -> Array:
         np.minimum.at(held, wanted, offer)
         turned_away = np.where(held[wanted] == offer, before, offer)
         asking = box[turned_away[turned_away != vacant]]
-    return by_rank[held[held != vacant]]
+    taken: Array = by_rank[held[held != vacant]]
+    return taken
 
 
 def match_one_to_one(candidates: Candidates, base: Array, floor: float) -> Pairs:

@@ -77,7 +77,8 @@ def winners(keys: Array, rank: Array) -> Array:
     highest = np.zeros(len(keys) + 1, rank.dtype)
     np.maximum.at(highest, group, rank)
     leaders = (rank == highest[group]).nonzero()[0]
-    return order[leaders[run_heads(group[leaders])]]
+    rows: Array = order[leaders[run_heads(group[leaders])]]
+    return rows
 
 
 def by_iou(pairs: Pairs) -> Array:

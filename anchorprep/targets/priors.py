@@ -103,4 +103,6 @@ def _layout(config: Config, level: Level, cells: tuple[int, int]) -> tuple[list[
         case "tinyssd":
             size = np.append(sizes, sizes[:1].repeat(len(ratios) - 1))
             wide = np.sqrt(np.append(ratios[:1].repeat(len(sizes)), ratios[1:]))
-            return [(i + 0.5) * f32(1 / len(i)) for i in index], np.stack([size * wide * cells[1] / cells[0], size / wide])
+            return [(i + 0.5) * f32(1 / len(i)) for i in index], np.stack(
+                [size * wide * cells[1] / cells[0], size / wide]
+            )

@@ -1,0 +1,1 @@
+"""Anchors in the syntax, units and level order of each trainer."""

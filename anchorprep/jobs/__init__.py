@@ -1,0 +1,1 @@
+"""What each command does: wiring and workers. Each job returns the summary that --json prints."""

@@ -1,0 +1,1 @@
+"""Summaries for people: tables, plots and the HTML page."""

@@ -1,0 +1,93 @@
+"""manifest.json: what a complete data set consists of."""
+
+import re
+from hashlib import sha256
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from anchorprep import limits
+from anchorprep.config.model import Config
+from anchorprep.config.rules import validate
+from anchorprep.errors import InputError
+from anchorprep.files import storage
+
+FORMAT, FORMAT_VERSION = "anchorprep", 1
+MANIFEST, DATA = "manifest.json", "data"
+SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")
+
+
+class Shard(Struct, frozen=True):
+    file: Annotated[str, Meta(pattern=rf"\A{DATA}/{SHARD_NAME.pattern}\Z")]
+    rows: int
+    bytes: int
+    sha256: str
+
+
+class SourceRecord(Struct, frozen=True):
+    format: str
+    hash: str
+    voc_origin: int | None
+    category_ids: dict[str, int | str]
+
+
+class Settings(Struct, frozen=True):
+    """The options, beyond the config, that shaped the shards."""
+
+    rescue_iou: float | None  # None: no rescue
+    split: str | None
+    image_size: tuple[int, int] | None
+    difficult: bool
+
+
+class _Header(Struct, frozen=True):
+    format: str
+    format_version: int
+
+
+class Manifest(_Header, frozen=True):
+    config: Config
+    config_hash: str
+    classes: tuple[str, ...]
+    settings: Settings
+    summary: dict[str, Any]
+    sources: list[SourceRecord]
+    shards: list[Shard]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+def shard_file(number: int) -> str:
+    return f"{DATA}/part-{number:05d}.parquet"
+
+
+def config_hash(config: Config) -> str:
+    return sha256(msgspec.json.encode(config)).hexdigest()
+
+
+def read_manifest(folder: str) -> Manifest:
+    path = storage.join(folder, MANIFEST)
+    if not storage.is_file(path):
+        raise InputError(f"{folder}: has no {MANIFEST}, so it is incomplete or no data set; run `anchorprep encode`")
+    text = storage.read_bytes(path, limits.LIST_FILE_BYTES)
+    try:
+        version = msgspec.json.decode(text, type=_Header).format_version
+        manifest = msgspec.json.decode(text, type=Manifest) if version == FORMAT_VERSION else None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: damaged, or not written by anchorprep ({error}); encode again") from None
+    if manifest is None:
+        raise InputError(
+            f"{path}: format version {version} is unknown; upgrade anchorprep, which reads {FORMAT_VERSION}"
+        )
+    validate(manifest.config, path)
+    if not manifest.shards or sum(shard.rows for shard in manifest.shards) != manifest.summary.get("images"):
+        raise InputError(f"{path}: its shards do not add up to its images; encode again")
+    return manifest
+
+
+def unlisted_files(folder: str, manifest: Manifest) -> list[str]:
+    """Tools that read the data folder never look at the manifest, so they would take these for shards."""
+    listed = {shard.file for shard in manifest.shards}
+    return [file for name in storage.children(storage.join(folder, DATA)) if (file := f"{DATA}/{name}") not in listed]

@@ -1,0 +1,56 @@
+"""One shard's bytes: writing them, and reading them back against the manifest."""
+
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from anchorprep.arrays import Array
+from anchorprep.errors import InputError
+from anchorprep.files import storage
+from anchorprep.shards.manifest import Manifest, Shard, config_hash
+from anchorprep.shards.schema import CONFIG_HASH_KEY, SCHEMA, from_table, to_table
+
+
+def shard_bytes(row_groups: Iterable[Mapping[str, Array]], hash_of_config: str) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(
+        sink,
+        SCHEMA.with_metadata({CONFIG_HASH_KEY: hash_of_config}),
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=False,  # zstd does as well on these columns, sooner
+        write_statistics=["image_id", "source"],
+    ) as writer:
+        for columns in row_groups:
+            writer.write_table(to_table(columns))
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def read_shard(folder: str, manifest: Manifest, shard: Shard) -> dict[str, Array]:
+    """The shard's flat columns, once it is seen to be the one that the manifest lists."""
+    path = storage.join(folder, shard.file)
+    try:
+        if not storage.is_file(path):
+            raise ValueError("it is missing")
+        data = storage.read_bytes(path, shard.bytes) if storage.size(path) == shard.bytes else b""
+        if sha256(data).hexdigest() != shard.sha256:
+            raise ValueError("its checksum is not the manifest's")
+        file = pq.ParquetFile(pa.BufferReader(data))
+        if (file.schema_arrow.metadata or {}).get(CONFIG_HASH_KEY) != config_hash(manifest.config).encode():
+            raise ValueError("it was encoded with another config than the manifest's")
+        if file.metadata.num_rows != shard.rows:
+            raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")
+        return from_table(file.read(use_threads=False))
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise InputError(f"{path}: {error}; run `anchorprep encode` again") from None
+
+
+def is_shard(path: str) -> bool:
+    """Whether anchorprep wrote this file, going by its footer."""
+    try:
+        with storage.open_binary(path) as file:
+            return CONFIG_HASH_KEY in (pq.read_schema(file).metadata or {})
+    except (ValueError, OSError, pa.ArrowException):
+        return False
