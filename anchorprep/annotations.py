@@ -12,6 +12,7 @@ from anchorprep.arrays import Array, offsets_of
 from anchorprep.resize import Resize, placement
 
 NOT_SELECTED = "class_not_selected"
+_IMAGES_AT_ONCE = 4096  # keeps temporaries small
 
 
 class Source(Struct, frozen=True):
@@ -72,10 +73,13 @@ class Rows(Struct, frozen=True):
         return corners
 
     def shapes(self, size: tuple[int, int], resize: Resize) -> Array:
-        """(2, M) widths and heights in the network's input, of the boxes that are not ignored."""
-        sides = self.corners[2:] - self.corners[:2]
-        sides *= self.placement(size, resize)[0].repeat(self.box_count, axis=1)
-        return sides.compress(~self.box_ignored, axis=1)
+        """(2, M) float32 widths and heights in the network's input, of the boxes that are not ignored."""
+        parts = []
+        for rows in self.split(range(0, len(self.box_count), _IMAGES_AT_ONCE)):
+            sides = rows.corners[2:] - rows.corners[:2]
+            sides *= rows.placement(size, resize)[0].repeat(rows.box_count, axis=1)
+            parts.append(sides.astype(np.float32).compress(~rows.box_ignored, axis=1))
+        return np.concatenate(parts, axis=1)
 
     def split(self, starts: range | list[int]) -> Iterator["Rows"]:
         """Consecutive runs of images, one from each start."""
@@ -132,10 +136,9 @@ class Annotations(Rows, frozen=True):
             category_ids = self.sources[index].category_ids
             text = [rows.image_id.tolist(), rows.file_name.tolist(), category_ids, skipped]
             digest = sha256(encode(text))
-            for column in (rows.width, rows.height, rows.box_count, rows.box_id, rows.box_class, rows.box_ignored):
-                digest.update(column.data)
-            for column in rows.corners:
-                digest.update(column.data)
+            numbers = (rows.width, rows.height, rows.box_count, rows.box_id, rows.box_class, rows.box_ignored)
+            for column in (*numbers, *rows.corners):
+                digest.update(np.ascontiguousarray(column).data)
             hashes.append(digest.hexdigest())
         return hashes
 

@@ -61,3 +61,19 @@ def spans(offsets: Array, rows: int) -> Iterator[slice]:
         stop = max(int(offsets.searchsorted(offsets[start] + rows, "right")) - 1, start + 1)
         yield slice(start, stop)
         start = stop
+
+
+class Growing:
+    """An array that is extended along its last axis. Room that is never written costs no memory."""
+
+    def __init__(self, room: Array) -> None:
+        self._room = room
+        self.values = room[..., :0]
+
+    def extend(self, part: Array) -> None:
+        start, stop = self.values.shape[-1], self.values.shape[-1] + part.shape[-1]
+        if stop > self._room.shape[-1]:
+            self._room = np.empty((*part.shape[:-1], 2 * stop), self._room.dtype)
+            self._room[..., :start] = self.values
+        self._room[..., start:stop] = part
+        self.values = self._room[..., :stop]

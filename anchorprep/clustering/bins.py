@@ -53,8 +53,8 @@ class Bins(Struct, frozen=True):
         """Merge neighbours, but for the fewer than `limit` pairs with the largest positive (M − 1,) separation."""
         threshold = np.partition(separation, -limit)[-limit] if len(self) > limit else 0
         starts = np.flatnonzero(np.append(True, separation > threshold))
-        weight, log_sum = np.add.reduceat(self.weight, starts), np.add.reduceat(self.log_sum, starts, axis=1)
-        return Bins(self.code[starts], weight, log_sum)
+        log_sum = np.stack([np.add.reduceat(side, starts, dtype=np.float64) for side in self.log_sum])
+        return Bins(self.code[starts], np.add.reduceat(self.weight, starts), log_sum)
 
 
 def bin_shapes(shapes: Array, weight: Array | None = None) -> Bins:
@@ -62,19 +62,23 @@ def bin_shapes(shapes: Array, weight: Array | None = None) -> Bins:
     if weight is not None:
         order = np.lexsort((weight, *shapes))  # sums of arbitrary weights depend on their order
         shapes, weight = shapes[:, order], weight[order]
-    logs = np.log(shapes, dtype=np.float64, order="C")
+    logs = np.log(shapes, dtype=np.float32, order="C")
     logs /= _LOG_STEP
     np.rint(logs, out=logs)
     logs *= _LOG_STEP
     low = logs.min()
     cell = max((logs.max() - low) / 0xFFFF, _FINEST_CELL)
-    column, row = (_spread_bits(((side - low) / cell + 0.5).astype(np.uint32)) for side in logs)
+    column, row = (_spread_bits(((side - low) / cell + 0.25).astype(np.uint32)) for side in logs)
     code = column << 1 | row
+    del column, row
     order = stable_order(code)
-    logs = logs.take(order, axis=1)
-    weight = np.ones(len(order)) if weight is None else weight[order]
-    logs *= weight
-    return Bins(code[order], weight, logs).evenly_coarsened(3 * _MOST_BINS).coarsened(_MOST_BINS)
+    for values in (code, *logs):
+        values[:] = values[order]
+    each = Bins(code, np.broadcast_to(1.0, len(code)), logs)
+    if weight is not None:
+        each = Bins(code, weight[order], logs * weight[order])
+    del order
+    return each.evenly_coarsened(3 * _MOST_BINS).coarsened(_MOST_BINS)
 
 
 def _spread_bits(values: Array) -> Array:

@@ -82,7 +82,7 @@ def assign(rows: Rows, config: Config, rescue_iou: float | None) -> Iterator[tup
         outcome = Outcome(
             targets.box_code,
             np.bincount(targets.box_row, minlength=len(targets.box_code)).astype(np.int32),
-            best_anchors(group.shapes(config.size, config.resize).astype(np.float32), shapes)[1],
+            best_anchors(group.shapes(config.size, config.resize), shapes)[1],
             np.bincount(encoder.priors.shape_of(targets.level, targets.anchor), minlength=shapes.shape[1]),
         )
         yield group, targets, outcome

@@ -30,8 +30,7 @@ def check(job: Job, rescue_iou: float | None, gates: Gates, report: str | None, 
     tasks = (partial(_outcome, rows, config, rescue_iou) for rows in annotations.split(starts))
     outcome = Outcome.join(list(job.workers.run(tasks, len(starts), "assigning")))
 
-    exact = annotations.shapes(config.size, config.resize)
-    shapes, trained = exact.astype(np.float32), ~annotations.box_ignored
+    shapes, trained = annotations.shapes(config.size, config.resize), ~annotations.box_ignored
     summary = outcome.summary(annotations, config) | fitting.ratio_scores(shapes, Priors(config).shapes)
     breakdown = partial(_breakdown, outcome.code[trained], outcome.targets[trained], outcome.shape_iou)
     area = shapes[0] * shapes[1]
@@ -42,7 +41,7 @@ def check(job: Job, rescue_iou: float | None, gates: Gates, report: str | None, 
         "by_class": breakdown(annotations.box_class[trained], annotations.classes),
         "by_size": breakdown(np.add(area >= _SIZE_BOUNDS[0], area >= _SIZE_BOUNDS[1], dtype=np.intp), _SIZES),
     }
-    summary |= _refit(config, exact, shapes, summary) | {"failed": gates.failures(summary)}
+    summary |= _refit(config, shapes, summary) | {"failed": gates.failures(summary)}
 
     if report and box_list:
         from anchorprep.report import page
@@ -81,11 +80,11 @@ def _breakdown(code: Array, targets: Array, iou: Array, group: Array, names: Seq
     ]
 
 
-def _refit(config: Config, exact: Array, shapes: Array, summary: Summary) -> Summary:
+def _refit(config: Config, shapes: Array, summary: Summary) -> Summary:
     """What `kmeans` would give with the same config, or why it gives nothing."""
     recipe = fitting.Recipe()
     try:
-        anchors = Priors(fitting.refit(config, bin_shapes(exact), config.anchor_count, recipe)).shapes
+        anchors = Priors(fitting.refit(config, bin_shapes(shapes), config.anchor_count, recipe)).shapes
     except InputError as error:
         return {"refit": None, "no_refit_reason": str(error).partition(";")[0]}
     refit = {"anchors": anchors.T.tolist(), "objective": recipe.objective_for(config)}

@@ -30,22 +30,21 @@ def kmeans(job: Job, k: int | range | None, recipe: Recipe, output: str | None, 
     plot_format = picture_format(plot) if plot else ""
     annotations, config = job.read([output, plot])
     shapes = annotations.shapes(config.size, config.resize)
-    bins, quick = bin_shapes(shapes), shapes.astype(np.float32)
-    summary = annotations.summary()
+    bins, summary = bin_shapes(shapes), annotations.summary()
     with about(", ".join(job.sources)):
         if isinstance(k, range):
-            summary["sweep"], anchors = _sweep(job, annotations, quick, bins, k, recipe)
+            summary["sweep"], anchors = _sweep(job, annotations, shapes, bins, k, recipe)
             summary["suggested_k"] = _suggestion(summary["sweep"], _usable(k, config))
             fitted = fitting.with_fitted(config, anchors[summary["suggested_k"]])
         else:
             fitted = fitting.refit(config, bins, k, recipe)
     summary |= {"method": recipe.method, "objective": recipe.objective_for(config)}
-    summary |= _scores(quick, fitted, config, summary["objective"] == "ratio" or isinstance(config.matcher, SideRatio))
+    summary |= _scores(shapes, fitted, config, summary["objective"] == "ratio" or isinstance(config.matcher, SideRatio))
 
     if plot:
         from anchorprep.report import plots
 
-        figure = plots.sweep_plot(summary) if "sweep" in summary else plots.shape_plot(quick, summary)
+        figure = plots.sweep_plot(summary) if "sweep" in summary else plots.shape_plot(shapes, summary)
         storage.write_atomic(plot, plots.render(figure, plot_format))
     if output:
         storage.write_atomic(output, dump_config(fitted).encode())

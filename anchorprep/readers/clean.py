@@ -6,7 +6,7 @@ import numpy as np
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations, Skipped
-from anchorprep.arrays import Array, contains, stable_order
+from anchorprep.arrays import Array, stable_order
 from anchorprep.errors import InputError
 from anchorprep.readers.images import image_sizes
 from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
@@ -47,7 +47,9 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
             f"{parsed.source.path}: the image {parsed.image_id[counts.argmax()]!r} has {counts.max():,} boxes, over "
             f"the limit of {limits.BOXES_PER_IMAGE:,}; cut it into tiles"
         )
-    corners = parsed.corners.take(rows, axis=1)
+    for column in (parsed.box_id, *parsed.corners):  # in place: these are most of the memory
+        column[: len(rows)] = column[rows]
+    corners = parsed.corners[:, : len(rows)]
     for axis, sides in enumerate(parsed.size):
         np.maximum(corners[axis], 0, out=corners[axis])
         np.minimum(corners[axis + 2], sides.repeat(counts), out=corners[axis + 2])
@@ -61,7 +63,7 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
         width=width,
         height=height,
         box_count=counts[sized],
-        box_id=parsed.box_id[rows],
+        box_id=parsed.box_id[: len(rows)],
         box_class=class_index.take(own_class),
         box_ignored=parsed.ignored[rows],
         corners=corners,
@@ -121,7 +123,7 @@ def _inspect(parsed: Parsed, sized: Array, selected: Array) -> tuple[Array, Arra
         for bits in corners.view(np.uint64):
             mixed *= 0x9E3779B97F4A7C15
             mixed ^= mixed >> 32
-            mixed += bits
+            mixed += bits ^ bits >> 32
         digest[part] = mixed
     return skip, overshoot, digest
 
@@ -130,9 +132,12 @@ def _repeats(parsed: Parsed, digest: Array, kept: Array) -> Array:
     """The rows that repeat an earlier box. Digests narrow down the suspects, which are then compared in full."""
     ascending = np.sort(digest)
     shared = ascending[1:][ascending[1:] == ascending[:-1]]
+    del ascending
     if not len(shared):
         return np.zeros(0, np.int64)
-    suspects = np.flatnonzero(contains(shared, digest) & kept)
+    marked = np.zeros(1 << 20, bool)
+    marked[shared % len(marked)] = True
+    suspects = np.flatnonzero(marked[digest % len(marked)] & kept)
     columns = [parsed.box_image, parsed.box_class, parsed.ignored, *parsed.corners]
     table = np.stack([column[suspects] for column in columns])
     order = np.lexsort(table)

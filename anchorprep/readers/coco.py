@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from itertools import chain, repeat
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 
 from anchorprep.annotations import Source
-from anchorprep.arrays import Array, run_heads
+from anchorprep.arrays import Array, Growing, run_heads
 from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.readers.coco_pieces import decode_pieces
@@ -18,6 +19,7 @@ from anchorprep.readers.images import ImageIndex
 from anchorprep.readers.parsed import Parsed, ReadOptions, distinct_names, texts
 from anchorprep.workers import Workers
 
+_BYTES_PER_BOX = 200  # a first guess at the room that a file's boxes need
 _WRONG_KINDS = {
     "rotated": "a `bbox` has five values, as rotated boxes do; export axis-aligned [x, y, width, height] boxes",
     "captions": "this is a captions file, without boxes; pass the instances file",
@@ -31,7 +33,8 @@ def parse_coco(path: str, options: ReadOptions, workers: Workers) -> Parsed:
     split = os.path.basename(path).partition(".")[0].rpartition("_")[2]
     nearby = [storage.join(folder, name) for name in ("images", "../images", f"../{split or 'images'}")]
     pictures = ImageIndex([options.images], options.images) if options.images else ImageIndex(nearby, folder)
-    return _join(path, decode_pieces(path, workers), pictures)
+    with storage.naming(path):
+        return _join(path, decode_pieces(path, workers), pictures, min(storage.size(path) // _BYTES_PER_BOX, 1 << 24))
 
 
 def parse_coco_object(dataset: Any, options: ReadOptions) -> Parsed:
@@ -43,11 +46,16 @@ def parse_coco_object(dataset: Any, options: ReadOptions) -> Parsed:
     return _join(name, [tables], ImageIndex([options.images], options.images) if options.images else None)
 
 
-def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None) -> Parsed:
+def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, likely_boxes: int = 0) -> Parsed:
     pieces = []
+    kinds = (((), np.int64), ((), bool), ((), bool), ((4,), np.float64))
+    columns = [Growing(np.empty((*shape, likely_boxes), dtype)) for shape, dtype in kinds]
     for piece in stream:
         if piece.wrong_kind:
             raise InputError(f"{path}: {_WRONG_KINDS[piece.wrong_kind]}")
+        for column, part in zip(columns, piece.box_columns):
+            column.extend(part)
+        piece.box_columns = ()
         pieces.append(piece)
     for table in ("images", "annotations", "categories"):
         if not any(table in piece.present for piece in pieces):
@@ -58,24 +66,21 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None) -> P
     image_id, size = (np.concatenate(parts, axis=-1) for parts in zip(*(piece.image_columns for piece in pieces)))
     file_name = texts(list(chain.from_iterable(piece.file_names for piece in pieces)))
     rows = _first_listings(path, image_id, file_name, size)
-    image_id, file_name, size = image_id[rows], file_name[rows], size[:, rows]
+    ids, file_name, size = image_id[rows].tolist(), file_name[rows], size[:, rows]
 
-    box_id, box_image, box_category, crowd, from_mask, corners = (
-        np.concatenate(parts, axis=-1) for parts in zip(*(piece.box_columns for piece in pieces))
-    )
-    del pieces
+    box_id, crowd, from_mask, corners = (column.values for column in columns)
     without_id = np.flatnonzero(box_id == NO_ID)
     box_id[without_id] = without_id
     return Parsed(
         source=Source(path, "coco", None, dict(zip(class_names, categories)), [path]),
         class_names=class_names,
         pictures=pictures,
-        image_id=texts(list(map(str, image_id.tolist()))),
+        image_id=texts(list(map(str, ids))),
         file_name=file_name,
         label_file=None,
         size=size,
-        box_image=_rows_of(box_image, image_id.tolist()),
-        box_class=_rows_of(box_category, list(categories)),
+        box_image=_rows_of([piece.box_image_id for piece in pieces], ids),
+        box_class=_rows_of([piece.box_category_id for piece in pieces], list(categories)),
         box_id=box_id,
         record=None,
         corners=corners,
@@ -115,13 +120,19 @@ def _first_listings(path: str, image_id: Array, file_name: Array, size: Array) -
     return list(first.values())
 
 
-def _rows_of(keys: Array, ids: list[Any]) -> Array:
-    """Each key's position among the distinct ids, or −1."""
-    if keys.dtype == np.int64 and set(map(type, ids)) == {int}:
-        low, high = min(ids) - 1, max(ids) + 1
-        if high - low < 8 * len(keys) and -(2**63) <= low < high < 2**63:  # dense enough for a table
-            table = np.full(high - low + 1, -1, np.int32)
-            table[np.array(ids) - low] = np.arange(len(ids))
-            return np.asarray(table.take(keys.clip(low, high) - low))
-    rows = {own_id: row for row, own_id in enumerate(ids)}
-    return np.fromiter(map(rows.get, keys.tolist(), repeat(-1)), np.int32, len(keys))
+def _rows_of(pieces: list[Array], ids: list[Any]) -> Array:
+    """Each key's position among the distinct ids, or −1: by a table where ids are dense numbers, else by a dict."""
+    low, high = (min(ids) - 1, max(ids) + 1) if set(map(type, ids)) == {int} else (-(2**63), 2**63)
+    table = None
+    if high - low < 8 * sum(map(len, pieces)) and max(-low, high) < 2**63:
+        table = np.full(high - low + 1, -1, np.int32)
+        table[np.array(ids) - low] = np.arange(len(ids))
+    by_id = cache(lambda: {own_id: row for row, own_id in enumerate(ids)})
+    return np.concatenate(
+        [
+            table.take(keys.astype(np.int64).clip(low, high) - low)
+            if table is not None and keys.dtype != object
+            else np.fromiter(map(by_id().get, keys.tolist(), repeat(-1)), np.int32, len(keys))
+            for keys in pieces
+        ]
+    )

@@ -24,7 +24,7 @@ from anchorprep.files import storage
 from anchorprep.readers.coco_records import END_MARK, Tables, decode_tables
 from anchorprep.workers import Workers
 
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 2 << 20
 _BOUNDARY = re.compile(rb"\}\s*+,\s*+\{")
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)', re.DOTALL)
 

@@ -76,14 +76,16 @@ class _Document(Struct, Generic[A]):
 
 
 class Tables(Struct):
-    """The records in one stretch of a file. Ids are int64 where all fit, otherwise objects."""
+    """The records in one stretch of a file. Ids are integers where all fit, otherwise objects."""
 
     present: list[str]  # the tables that appear here
     open_table: str  # the one that goes on in the next stretch
     categories: list[tuple[Id, str]]
     image_columns: tuple[Array, Array]  # id (I,), size (2, I)
     file_names: list[str]
-    box_columns: tuple[Array, ...]  # id, image id, category id, crowd, from mask (N,), corners (4, N)
+    box_image_id: Array  # (N,)
+    box_category_id: Array
+    box_columns: tuple[Array, ...]  # id, crowd, from mask (N,), corners (4, N)
     wrong_kind: str | None  # "rotated", "captions" or "panoptic", if a record shows that
 
 
@@ -125,10 +127,10 @@ def _tables(document: _Document[Any], read_boxes: Callable[[list[Any]], tuple[Ar
             np.stack([numbers([image.width for image in images]), numbers([image.height for image in images])]),
         ),
         [str(image.file_name or str(image.coco_url or "").rpartition("/")[2]).replace("\\", "/") for image in images],
+        _narrowed(_ids([record.image_id for record in annotations])),
+        _narrowed(_ids([record.category_id for record in annotations])),
         (
             _box_ids(_ids([record.id for record in annotations])),
-            _ids([record.image_id for record in annotations]),
-            _ids([record.category_id for record in annotations]),
             _flags([record.iscrowd for record in annotations]),
             from_mask,
             corners,
@@ -195,6 +197,13 @@ def _ids(values: list[Any]) -> Array:
         except (TypeError, OverflowError):
             continue
     return texts(values)
+
+
+def _narrowed(ids: Array) -> Array:
+    """In the smallest type that holds them, since they wait in memory until the whole file is read."""
+    if ids.dtype == object or not len(ids) or ids.min() < 0:
+        return ids
+    return ids.astype(np.min_scalar_type(ids.max()))
 
 
 def _box_ids(ids: Array) -> Array:

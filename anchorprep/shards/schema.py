@@ -97,7 +97,8 @@ def _codes(statuses: Any) -> Array:
     names = encoded.dictionary.to_pylist()
     if unknown := [name for name in names if name not in _STATUSES]:
         raise ValueError(f"`box_status` holds {unknown[0]!r}")
-    return np.array([_STATUSES.index(name) for name in names], np.uint8)[np.asarray(encoded.indices.to_numpy())]
+    codes: Array = np.array([_STATUSES.index(name) for name in names], np.uint8).take(encoded.indices.to_numpy())
+    return codes
 
 
 def _numpy(values: Any, name: str) -> Array:
