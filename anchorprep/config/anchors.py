@@ -44,7 +44,8 @@ def with_pasted_anchors(config: Config, text: str, units: str | None = None) -> 
         groups = [[(round(w * s, 8), round(h * s, 8)) for w, h in group] for group, s in zip(groups, strides)]
     elif not _ascend(groups):
         coarse_first = _groups(anchors, counts[::-1])[::-1]
-        groups = coarse_first if _ascend(coarse_first) else _groups(sorted(anchors, key=_area), counts)
+        by_area = _groups(sorted(anchors, key=_area), counts)
+        groups = coarse_first if list(map(set, coarse_first)) == list(map(set, by_area)) else by_area
     return replace(_with_groups(config, groups, "--anchors"), fitted=False)
 
 

@@ -117,4 +117,15 @@ def _explain(message: str) -> str:
 
 
 def dump_config(config: Config) -> str:
-    return yaml_text.dump(msgspec.json.decode(msgspec.json.encode(config)), one_line_items="levels")
+    return yaml_text.dump(_without_defaults(config), one_line_items="levels")
+
+
+def _without_defaults(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_without_defaults, value))
+    if not isinstance(value, msgspec.Struct):
+        return value
+    tag = value.__struct_config__.tag
+    settings = {field.name: (getattr(value, field.name), field.default) for field in msgspec.structs.fields(value)}
+    stated = {name: _without_defaults(setting) for name, (setting, default) in settings.items() if setting != default}
+    return {"type": tag} | stated if tag else stated

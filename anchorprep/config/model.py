@@ -11,7 +11,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
 
 
-class _Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="type"):
+class _Section(Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
     pass
 
 
@@ -50,7 +50,7 @@ class OffsetCoder(_Section, tag="offsets", frozen=True):
     epsilon: Annotated[float, Meta(ge=0, le=1e-3)] = 0.0
 
 
-class Level(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Level(Struct, frozen=True, forbid_unknown_fields=True):
     stride: Annotated[int, Meta(gt=0, le=1 << 20)] | None  # None: one cell for the whole input
     anchors: tuple[tuple[Positive, Positive], ...] = ()
     sizes: tuple[Positive, ...] = ()
@@ -58,7 +58,7 @@ class Level(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     scale_xy: Annotated[float, Meta(ge=1, le=4)] = 1.0
 
 
-class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A detector's input, anchors and rule for targets. Get one from `load_config`."""
 
     size: tuple[int, int]  # width, height

@@ -42,7 +42,8 @@ def is_folder(path: str) -> bool:
 
 
 def size(path: str) -> int:
-    return int(_remote_info(path).size) if is_remote(path) else os.path.getsize(path)
+    with open_binary(path) as file:
+        return file.seek(0, os.SEEK_END)
 
 
 def children(folder: str) -> list[str]:

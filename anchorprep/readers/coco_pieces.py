@@ -160,7 +160,9 @@ def _piece_to(text: _Text, start: int, table: str | None, end: int | None) -> _P
     except msgspec.ValidationError as error:
         cause = re.sub(r"\[\d+\]", "[…]", str(error))  # the index counts from the piece's start
         raise InputError(f"{text.path}: not COCO annotations: {cause}") from None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if "utf-8" in str(error).lower():
+            raise not_utf8(text.path) from None
         place = re.search(r"(.*) \(byte (\d+)\)", str(error))
         position = start + int(place[2]) - len(opening) if place else None
         if end and (position is None or position >= end):
@@ -168,8 +170,6 @@ def _piece_to(text: _Text, start: int, table: str | None, end: int | None) -> _P
         if place is None:
             raise InputError(f"{text.path}: the JSON is cut short; download or export it again") from None
         raise InputError(f"{text.path}: not valid JSON at byte {position:,} ({place[1]}); export it again") from None
-    except UnicodeDecodeError:
-        raise not_utf8(text.path) from None
     except RecursionError:
         raise InputError(f"{text.path}: the JSON is nested beyond the limit of about 900 levels") from None
 

@@ -13,7 +13,7 @@ from anchorprep.arrays import Array
 from anchorprep.readers.images import ImageIndex
 
 
-class ReadOptions(Struct, frozen=True, omit_defaults=True):
+class ReadOptions(Struct, frozen=True):
     classes: tuple[str, ...] | None = None  # fixes the class indices
     allow_new_classes: bool = False  # others follow those, instead of being refused
     subset: tuple[str, ...] | None = None  # keep these classes alone

@@ -38,8 +38,9 @@ def report_page(
 
 def _listing(listed: dict[str, Array], status: str) -> tuple[Table, int]:
     rows, columns = np.flatnonzero(listed["status"] == status), _SKIP_COLUMNS if status == "skipped" else _BOX_COLUMNS
-    shown = zip(*(map(str, listed[name][rows[:_ROWS_ON_PAGE]]) for name in columns))
-    return Table(f"{status.title()} boxes", list(columns.values()), list(map(list, shown)), 3), len(rows)
+    shown = zip(*(listed[name][rows[:_ROWS_ON_PAGE]] for name in columns))
+    cells = [[f"{value:.1f}" if isinstance(value, float) else str(value) for value in row] for row in shown]
+    return Table(f"{status.title()} boxes", list(columns.values()), cells, 3), len(rows)
 
 
 def box_list(listed: dict[str, Array]) -> bytes:

@@ -31,9 +31,10 @@ def shape_plot(shapes: Array, summary: Summary) -> Figure:
     anchors, levels = np.array(summary["anchors"]), np.array(summary["anchor_levels"])
     refitted = np.array((summary.get("refit") or {}).get("anchors", [])).reshape(-1, 2)
     marked = np.vstack([anchors, refitted])
-    low = np.log2(min(max(shapes.min(), 0.5), marked.min())) - 0.3
+    smallest = np.quantile(shapes, 0.002)  # a few specks must not squeeze the rest; they count in the edge cells
+    low = np.log2(min(max(smallest, 0.5), marked.min())) - 0.5
     high = np.log2(max(shapes.max(), marked.max())) + 0.3
-    cells = int(np.clip(np.sqrt(shapes.shape[1]) / 2, 32, 90))
+    cells = int(np.clip(np.sqrt(shapes.shape[1]), 32, 80))
     column, row = ((np.log2(shapes) - low) * (cells / (high - low))).clip(0, cells - 1).astype(np.intp)
     counts = np.bincount(row * cells + column, minlength=cells**2).reshape(cells, cells)
     edges = np.logspace(low, high, cells + 1, base=2)
@@ -64,7 +65,7 @@ def iou_plot(iou: Array, summary: Summary) -> Figure:
     counts, edges = np.histogram(iou.clip(0, 1), 40, (0, 1))
     axes.stairs(counts, edges, fill=True, color=BLUE)
     axes.axvline(summary["mean_iou"], color=ORANGE, label=f"Mean, {summary['mean_iou']:.1%}")
-    axes.set_title(f"{np.mean(iou < 0.5):.1%} of the boxes are below IoU 50%", loc="left")
+    axes.set_title(f"Below IoU 50%: {np.count_nonzero(iou < 0.5):,} of {len(iou):,} boxes", loc="left")
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

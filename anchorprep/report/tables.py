@@ -38,15 +38,15 @@ def verdict(summary: Summary) -> Verdict:
         name, key = ("Fitness", "fitness") if refit["objective"] == "ratio" else ("Mean IoU", "mean_iou")
         details.append(f"{name} is {summary[key]:.1%}; refitting with anchorprep kmeans gives {refit[key]:.1%}.")
     details.append(
-        f"The trainer's own rule assigns {summary['assigned']:,} of {trained:,} boxes ({summary['recall']:.1%}); "
-        f"of the others, {summary['rescued']:,} can be rescued and {summary['lost']:,} get no target."
+        f"The trainer's own rule assigns {summary['assigned']:,} of {trained:,} boxes. "
+        f"Rescued: {summary['rescued']:,}. Left without a target: {summary['lost']:,}."
     )
     if summary["skipped"]:
         details.append(f"Left out while reading: {reasons(summary['skipped'])}.")
     if summary["failed"]:
         return Verdict("fail", "A gate failed", details)
     if refit and refit["gain"] >= _WORTH_REFITTING:
-        return Verdict("warn", f"Refit these anchors: it gains {100 * refit['gain']:.1f} points", details)
+        return Verdict("warn", f"Refit these anchors, to gain {100 * refit['gain']:.1f} points", details)
     if summary["lost"] > _MANY_LOST * trained:
         details.append("A larger input, or a detector with finer or more levels, has more slots for them.")
         return Verdict("warn", f"{summary['lost'] / trained:.1%} of the boxes get no target", details)
@@ -63,7 +63,7 @@ def figures(summary: Summary) -> Table:
         ("Recall", "Boxes that the trainer's own rule assigns", f"{summary['recall']:.2%}"),
         (
             "Best possible recall",
-            "Boxes within 4× of an anchor on both sides",
+            "YOLOv5's test: within 4× of an anchor",
             f"{summary['best_possible_recall']:.2%}",
         ),
         ("Targets per box", "Slots that learn from a box, on average", f"{summary['targets_per_box']:.2f}"),

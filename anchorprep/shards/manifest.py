@@ -63,7 +63,8 @@ def shard_file(number: int) -> str:
     return f"{DATA}/part-{number:05d}.parquet"
 
 
-def config_hash(config: Config) -> str:
+def config_hash(config: Config | dict[str, Any]) -> str:
+    """Of the config as a manifest holds it, so that keys which later releases add leave old hashes valid."""
     return sha256(msgspec.json.encode(config)).hexdigest()
 
 
@@ -82,6 +83,8 @@ def read_manifest(folder: str) -> Manifest:
             f"{path}: format version {version} is unknown; upgrade anchorprep, which reads {FORMAT_VERSION}"
         )
     validate(manifest.config, path)
+    if config_hash(msgspec.json.decode(text)["config"]) != manifest.config_hash:
+        raise InputError(f"{path}: its config was changed after the shards were written; encode again")
     if not manifest.shards or sum(shard.rows for shard in manifest.shards) != manifest.summary.get("images"):
         raise InputError(f"{path}: its shards do not add up to its images; encode again")
     return manifest

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
-from anchorprep.shards.manifest import Manifest, Shard, config_hash
+from anchorprep.shards.manifest import Manifest, Shard
 from anchorprep.shards.schema import CONFIG_HASH_KEY, SCHEMA, from_table, to_table
 
 
@@ -38,7 +38,7 @@ def read_shard(folder: str, manifest: Manifest, shard: Shard) -> dict[str, Array
         if sha256(data).hexdigest() != shard.sha256:
             raise ValueError("its checksum is not the manifest's")
         file = pq.ParquetFile(pa.BufferReader(data))
-        if (file.schema_arrow.metadata or {}).get(CONFIG_HASH_KEY) != config_hash(manifest.config).encode():
+        if (file.schema_arrow.metadata or {}).get(CONFIG_HASH_KEY) != manifest.config_hash.encode():
             raise ValueError("it was encoded with another config than the manifest's")
         if file.metadata.num_rows != shard.rows:
             raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")

@@ -1,0 +1,103 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import anchorprep
+from tests import support
+from tests.support import refusal, run, summary, write
+
+
+def test_the_written_config_is_ready_for_encode(source):
+    fitted = summary("kmeans", source, "-c", "yolov3", "-k", 6, "-o", "a.yaml")
+    config = anchorprep.load_config("a.yaml")
+    assert [list(pair) for level in config.levels for pair in level.anchors] == fitted["anchors"]
+    assert fitted["anchor_levels"] == [0, 0, 1, 1, 2, 2] and config.classes == ("ant", "bee", "grün")
+    assert fitted["previous_mean_iou"] == summary("check", source, "-c", "yolov3")["mean_iou"]
+    assert summary("encode", source, "-c", "a.yaml", "-o", "out")["mean_iou"] == fitted["mean_iou"]
+    assert "--keep-anchors" in refusal("check", source, "-c", "out", "--size", 608)
+    assert summary("kmeans", source, "-c", "a.yaml", "--size", 832)["anchors"][0][0] > 1.5 * fitted["anchors"][0][0]
+
+
+def test_the_command_and_the_function_agree(source):
+    wh = anchorprep.read(source).shapes((416, 416), "stretch").T
+    np.testing.assert_allclose(summary("kmeans", source)["anchors"], anchorprep.fit_anchors(wh, 5), atol=0.005)
+
+
+def test_origin_and_subset_travel_with_the_config():
+    support.write_voc(boxes=[*support.BOXES, ("two", "ant", 0, 5, 20, 30)], origin=0)
+    summary("kmeans", "voc", "-k", 2, "--classes", "ant, bee", "-o", "a.yaml")
+    later = summary("check", support.write_voc(origin=0, folder="val"), "-c", "a.yaml", "--max-skipped", 0)
+    assert (later["voc_origin"], later["classes"], later["skipped"]) == (0, ["ant", "bee"], {"class_not_selected": 1})
+
+
+def test_the_table(source):
+    lines = run("kmeans", source, "-c", "yolov3-tiny").out.splitlines()
+    assert lines[3].split() == ["Level", "Stride", "Width", "Height", "Boxes"]
+    assert sum(float(line.split()[-1][:-1]) for line in lines[4:10]) == pytest.approx(100, abs=0.3)
+    assert "previous anchors" in lines[-1]
+
+
+@pytest.mark.parametrize("method", ["iou-mean", "euclidean"])
+def test_the_papers_recipes_score_lower(source, method):
+    assert summary("kmeans", source, "--method", method)["mean_iou"] < summary("kmeans", source)["mean_iou"]
+
+
+def test_yolov5_is_fitted_by_its_own_measure(source):
+    by_ratio, by_iou = (summary("kmeans", source, "-c", "yolov5", *flags) for flags in ([], ["--objective", "iou"]))
+    assert by_ratio["objective"] == "ratio" and by_ratio["fitness"] > by_iou["fitness"]
+
+
+def test_retinanet_keeps_its_form(source):
+    fitted = summary("kmeans", source, "-c", "retinanet", "-o", "a.yaml")
+    assert fitted["mean_iou"] > fitted["previous_mean_iou"]
+    levels = anchorprep.load_config("a.yaml").levels
+    np.testing.assert_allclose(levels[4].sizes, np.multiply(levels[0].sizes, 16), atol=0.1)
+    assert summary("encode", source, "-c", "a.yaml", "-o", "out")["anchors"] == fitted["anchors"]
+
+
+def test_a_sweep(source):
+    swept = summary("kmeans", source, "-c", "yolov3-tiny", "--sweep", "1-8", "--plot", "a.svg", "-j", 1)
+    scores = [row["mean_iou"] for row in swept["sweep"]]
+    assert scores == sorted(scores) and scores[3] == summary("kmeans", source, "-k", 4)["mean_iou"]
+    assert all(0.2 < row["held_out_iou"] != row["mean_iou"] for row in swept["sweep"])
+    assert swept["suggested_k"] == len(swept["anchors"]) in (2, 4, 6, 8) and "<svg" in Path("a.svg").read_text()
+
+
+def test_a_sweep_stops_at_the_true_number_of_shapes():
+    sizes = {str(n): (416, 416) for n in range(20)}
+    boxes = [(stem, "ant", 0, 0, side + int(stem) / 10, side) for stem in sizes for side in (20, 80, 300)]
+    assert (
+        summary("kmeans", support.write_coco(support.coco(sizes, boxes)), "--sweep", "1-6", "-j", 1)["suggested_k"] == 3
+    )
+    assert [row["held_out_iou"] for row in summary("kmeans", support.write_coco(), "--sweep", "2-9")["sweep"]] == [
+        None
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-c", "yolov3", "-k", 5], "use 3 or 6"),
+        (["-k", 1000], "limit of 128"),
+        (["-c", "retinanet", "-k", 9], "5 levels × 3 ratios"),
+        *((["-c", name], "cannot be refitted") for name in ("ssd300", "tinyssd", "atss")),
+        (["--plot", "a.txt"], ".png"),
+    ],
+)
+def test_refusals(source, flags, message):
+    assert message in refusal("kmeans", source, *flags)
+
+
+def test_no_output_replaces_a_source(source):
+    support.write_yolo()
+    write("yolo/data.yaml", "train: images\nnc: 3")
+    os.symlink(source, "link.yaml")
+    summary("encode", source, "-c", "yolov2", "-o", "out")
+    before = support.snapshot(".")
+    for read, written in [(source, source), (source, "link.yaml"), ("yolo/data.yaml", "yolo/labels/one.txt")]:
+        assert "is an input" in refusal("kmeans", read, "-k", 1, "-o", written)
+    assert "data set" in refusal("kmeans", source, "-o", "out/manifest.json")
+    assert "may be a source" in refusal("decode", "out", "-o", source)
+    assert support.snapshot(".") == before

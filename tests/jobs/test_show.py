@@ -1,0 +1,24 @@
+import numpy as np
+from PIL import Image
+
+from tests import support
+from tests.support import refusal, summary, write_coco
+
+
+def test_the_photo_is_drawn_when_at_hand():
+    document = support.coco(names=["ant", "bee", "grün"])
+    document["categories"][0]["name"] = r"$\notmath{$ 猫"
+    summary("encode", write_coco(document), "-c", "ssd300", "-o", "out")
+    assert summary("show", "out", 1, "-o", "blank.png")["photo"] is None
+    support.write_images("photos")
+    assert summary("show", "out", 1, "--images", "photos", "-o", "black.png")["boxes"] == 2
+    assert np.mean(Image.open("black.png")) < np.mean(Image.open("blank.png")) - 30
+    assert "is an input" in refusal("show", "out", 1, "--images", "photos", "-o", "photos/one.jpg")
+    assert summary("show", "out", 3, "-o", "empty.png")["targets"] == 0
+
+
+def test_an_unknown_or_ambiguous_id():
+    summary("encode", write_coco(), "set.json", "-c", "yolov3", "-o", "out")
+    assert "look like '1'" in refusal("show", "out", 9, "-o", "a.png")
+    assert "--source 0 or --source 1" in refusal("show", "out", 2, "-o", "a.png")
+    assert summary("show", "out", 2, "--source", 1, "-o", "a.png")["file_name"] == "two.jpg"

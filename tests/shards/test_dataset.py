@@ -1,0 +1,97 @@
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from anchorprep import Encoder, InputError, ShardDataset
+from tests.support import rows_of, summary, write, write_coco
+
+
+@pytest.fixture
+def dataset(source):
+    summary("encode", source, "-c", "yolov3", "--shard-size", 16, "-o", "out")
+    return ShardDataset("out")
+
+
+def test_rows_are_the_shards_rows(dataset):
+    assert (len(dataset), dataset.classes) == (60, ("ant", "bee", "grün"))
+    for row, stored in zip(dataset, rows_of("out"), strict=True):
+        assert {name: np.asarray(row[name]).tolist() for name in stored} == stored
+    assert dataset[-1]["index"] == 59
+
+
+@pytest.mark.parametrize("name", ["yolov5", "retinanet", "atss"])
+def test_a_batch_is_what_the_encoder_gives(source, name):
+    summary("encode", source, "-c", name, "--shard-size", 16, "-o", "out")
+    dataset = ShardDataset("out")
+    rows = [dataset[index] for index in (41, 3, 17, 3, -1)]
+    encoded = Encoder(dataset.config).encode(
+        [row["box_xyxy"] for row in rows],
+        [row["box_class"] for row in rows],
+        [row["box_status"] == "ignored" for row in rows],
+    )
+    for column, values in vars(dataset.collate(rows).targets).items():
+        np.testing.assert_array_equal(values, getattr(encoded, column))
+
+
+def test_epochs_and_ranks(dataset):
+    def epoch(**options):
+        return np.concatenate([batch.index for batch in dataset.batches(8, shuffle=True, **options)]).tolist()
+
+    assert sorted(epoch()) == list(range(60)) != epoch()
+    assert epoch(seed=1) == epoch(seed=1) != epoch(seed=1, epoch=1)
+    shares = [epoch(rank=rank, world_size=7) for rank in range(7)]
+    assert {len(share) for share in shares} == {9} and set(np.ravel(shares)) == set(range(60))
+    assert len(epoch(drop_last=True)) == 56
+
+
+def test_leaving_out_rescues_equals_encoding_without_them(dataset, source):
+    assert dataset.manifest.summary["rescued"] > 0
+    summary("encode", source, "-c", "yolov3", "--no-rescue", "-o", "plain")
+    ours, plain = (
+        data.batch(range(60)).targets for data in (ShardDataset("out", rescued=False), ShardDataset("plain"))
+    )
+    for column, values in vars(ours).items():
+        np.testing.assert_array_equal(values, getattr(plain, column))
+
+
+def test_dense_rows_survive_pickling_as_a_worker_process_gets_them(dataset):
+    levels = pickle.loads(pickle.dumps(ShardDataset("out", dense=True)))[0]["levels"]
+    assert [level.box.shape for level in levels] == [(52, 52, 3, 4), (26, 26, 3, 4), (13, 13, 3, 4)]
+    assert sum(level.objectness.sum() for level in levels) == len(dataset[0]["tx"])
+
+
+def test_pixels_and_boxes_agree():
+    summary("encode", write_coco(), "-c", "yolov5", "-o", "out")
+    dataset, photo = ShardDataset("out"), Image.new("RGB", (250, 500))
+    photo.paste("white", (25, 50, 75, 450))
+    y, x = np.nonzero(dataset.transform(photo, 1)[..., 0] > 127)
+    np.testing.assert_allclose([x.min(), y.min(), x.max() + 1, y.max() + 1], dataset[1]["box_xyxy"][0], atol=0.5)
+    with pytest.raises(InputError, match=r"one\.jpg.*drawn on"):
+        dataset.transform(photo, 0)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda: os.remove("out/manifest.json"), "incomplete"),
+        (lambda: os.remove("out/data/part-00002.parquet"), "part-00002.*missing"),
+        (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00001.parquet"), "part-00001.*checksum"),
+        (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00009.parquet"), "not in the manifest"),
+        (lambda: edit_manifest('"format_version": 1', '"format_version": 2'), "version 2 is unknown"),
+        (lambda: edit_manifest("data/part-00000", "../part-00000"), "damaged"),
+        (lambda: edit_manifest("373", "374"), "config was changed"),
+    ],
+)
+def test_an_unsound_folder_is_rejected(dataset, damage, message):
+    damage()
+    with pytest.raises(InputError, match=message):
+        ShardDataset("out")
+
+
+def edit_manifest(old, new):
+    write("out/manifest.json", Path("out/manifest.json").read_text().replace(old, new, 1))

@@ -1,0 +1,48 @@
+import json
+
+import duckdb
+import numpy as np
+import pandas
+import polars
+import pyarrow.parquet as pq
+
+from anchorprep import Encoder, ShardDataset, load_config
+from tests.support import DATA, rows_of, snapshot, summary, write_coco
+
+
+def test_a_row_by_hand():
+    summary("encode", write_coco(), "-c", "yolov2", "--resize", "letterbox", "-o", "out")
+    row = rows_of("out")[0]  # 400 × 300 becomes 416 × 312, with 52 above
+    assert [row[name] for name in ("image_id", "file_name", "source", "width", "pad_y")] == ["1", "one.jpg", 0, 400, 52]
+    assert (row["box_id"], row["box_class"], row["box_status"]) == ([1, 2], [1, 0], ["assigned"] * 2)
+    np.testing.assert_allclose(row["box_xyxy"][1], [208, 208, 416, 364])
+    assert [row[name][1] for name in ("target_box", "level", "grid_y", "grid_x", "anchor")] == [1, 0, 8, 9, 3]
+    expected = [0.75, 0.9375, np.log(208 / 32 / 7.88282), np.log(156 / 32 / 3.52778)]
+    np.testing.assert_allclose([row[name][1] for name in ("tx", "ty", "tw", "th")], expected, atol=1e-6)
+
+
+def test_the_folder_opens_in_each_reader(source):
+    targets = summary("encode", source, "-c", "retinanet", "--size", 256, "--shard-size", 25, "-o", "out")["targets"]
+    assert sorted(snapshot("out")) == [*(f"data/part-0000{n}.parquet" for n in range(3)), "manifest.json"]
+    assert sum(map(len, pq.read_table("out/data")["tx"])) == targets
+    assert pandas.read_parquet("out/data")["tx"].map(len).sum() == targets
+    assert polars.read_parquet("out/data")["tx"].list.len().sum() == targets
+    assert duckdb.sql("select sum(len(tx)) from 'out/data/*.parquet'").fetchall() == [(targets,)]
+
+
+def test_the_same_input_gives_the_same_bytes_wherever_it_lies(source, tmp_path):
+    with open(source) as file:
+        moved = write_coco(dict(reversed(json.load(file).items())), tmp_path / "elsewhere" / "other.json")
+    summary("encode", source, "-c", "ssd300", "-o", "a")
+    summary("encode", moved, "-c", "ssd300", "-o", tmp_path / "b")
+    assert snapshot("a") == snapshot("b")
+
+
+def test_what_format_version_1_wrote_still_opens():
+    """These files are never written again: they stand for those that users hold."""
+    folder = DATA / "version-1"
+    assert summary("verify", folder / "shards", "--against", folder / "source.json")["stale"] is False
+    dataset = ShardDataset(folder / "shards")
+    assert dataset.config == load_config(folder / "anchors.yaml") == load_config(folder / "shards")
+    stored = dataset.batch([0]).targets
+    np.testing.assert_allclose(Encoder(dataset.config).encode([stored.box_xyxy]).values, stored.values, atol=1e-6)

@@ -1,0 +1,82 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from anchorprep import Encoder, InputError, load_config
+from anchorprep.config.load import preset_names
+
+
+def centred(x, y, w, h):
+    return [x - w / 2, y - h / 2, x + w / 2, y + h / 2]
+
+
+def test_a_centre_at_eight_and_a_half_cells():
+    targets = Encoder(load_config("yolov3", size=608)).encode([[centred(8.5 * 32, 304, 116, 90 * np.e**0.1)]])
+    assert (*targets.level, *targets.grid_x, *targets.grid_y, *targets.anchor) == (2, 8, 9, 0)
+    np.testing.assert_allclose(targets.values, [[0.5, 0.5, 0, 0.1]], atol=1e-6)
+
+
+def test_the_last_box_wins_and_the_first_is_rescued():
+    boxes = [[centred(100, 100, 16, 30), centred(101, 101, 16, 30)]]
+    targets = Encoder(load_config("yolov3")).encode(boxes)
+    assert (targets.box_status.tolist(), targets.anchor.tolist()) == (["rescued", "assigned"], [2, 1])
+    for options in ({"rescue": False}, {"rescue_iou": 0.5}):
+        assert Encoder(load_config("yolov3"), **options).encode(boxes).box_status.tolist() == ["lost", "assigned"]
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_boxes_that_augmentation_spoils(name):
+    encoder = Encoder(load_config(name))
+    bad = [[5, 5, 5, 50], [np.nan, 0, 9, 9], [0, 0, np.inf, 9], [-50, -50, -1, -1], [50, 50, 20, 20]]
+    targets = encoder.encode(
+        [bad, [], [[-20, 10, 90, 120], [0, 0, 99, 99]]], [[0] * 5, [], [7, 1]], [[0] * 5, [], [0, 1]]
+    )
+    assert targets.box_status.tolist() == ["skipped"] * 5 + ["assigned", "ignored"]
+    assert {*targets.image} == {2} and {*targets.target_box} == {0} and {*targets.target_class} == {7}
+    np.testing.assert_allclose(encoder.decode(targets), [[0, 10, 90, 120]] * len(targets.tx), atol=1e-3)
+    assert len(encoder.encode([]).tx) == len(encoder.encode([[]]).tx) == 0
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_a_batch_equals_its_images_one_by_one(name):
+    encoder, random = Encoder(load_config(name)), np.random.default_rng(0)
+    images = [np.sort(random.uniform(0, 250, (count, 2, 2)), axis=1).reshape(-1, 4) for count in (700, 0, 3, 600)]
+    whole, parts = encoder.encode(images), [encoder.encode([boxes]) for boxes in images]
+    for column, values in vars(whole).items():
+        np.testing.assert_array_equal(values, np.concatenate([getattr(part, column) for part in parts]))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("yolov3", centred(0.75 * 8, 4, 10 * 3, 13)),  # σ(t) + c, and p · eᵗ
+        ("yolov4", centred((1.2 * 0.75 - 0.1) * 8, 4, 12 * 3, 16)),
+        ("yolov5", centred((2 * 0.75 - 0.5) * 8, 4, 10 * 1.5**2, 13)),
+        ("retinanet", centred(46 * np.log(3), 0, 46 * 3, 22)),
+    ],
+)
+def test_raw_outputs_decode_as_in_the_trainer(name, expected):
+    encoder = Encoder(load_config(name))
+    outputs = np.zeros((2, len(encoder.anchors), 4))
+    outputs[1, 0] = np.log(3), 0, np.log(3), 0
+    boxes = encoder.decode(encoder.activate(outputs))
+    np.testing.assert_allclose(boxes[1, 0], expected, atol=1e-4)
+    np.testing.assert_allclose(boxes[0], encoder.anchors, atol=1e-3)
+
+
+def test_anchor_counts():
+    counts = [len(Encoder(load_config(name)).anchors) for name in ("tinyssd", "ssd300", "retinanet")]
+    assert counts == [5444, 8732, 120087]
+
+
+def test_misuse():
+    encoder = Encoder(load_config("yolov3"))
+    with pytest.raises(InputError, match="each image's boxes"):
+        encoder.encode(np.zeros((3, 4)))
+    with pytest.raises(InputError, match="`classes`"):
+        encoder.encode([np.zeros((3, 4))], classes=[[1]])
+    with pytest.raises(InputError, match="20,000"):
+        encoder.encode([np.zeros((20_001, 4))])
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        encoder.encode([]).tx = None
