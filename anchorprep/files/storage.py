@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, BinaryIO, cast
@@ -12,6 +12,8 @@ from anchorprep.errors import InputError, not_utf8
 from anchorprep.limits import MIB
 
 _S3 = "s3://"
+
+Content = bytes | Iterable[bytes]
 
 
 def is_remote(path: str) -> bool:
@@ -117,27 +119,27 @@ def read_text(path: str, limit: int) -> str:
     return text
 
 
-def write_new(path: str, data: bytes) -> None:
+def write_new(path: str, data: Content) -> None:
     """Write a file that nothing reads yet, through to the disk. On S3 it appears whole or not at all."""
     if is_remote(path):
-        filesystem, key = _remote(path)
+        (filesystem, key), whole = _remote(path), b"".join(_chunks(data))  # closing commits even a partial stream
         with filesystem.open_output_stream(key, compression=None) as stream:
-            stream.write(data)
+            stream.write(whole)
         return
     with open(path, "xb") as file:
-        file.write(data)
+        file.writelines(_chunks(data))
         file.flush()
         os.fsync(file.fileno())
 
 
-def write_atomic(path: str, data: bytes) -> None:
+def write_atomic(path: str, data: Content) -> None:
     """After any failure, `path` holds its old content or the new, whole."""
     with naming(path):
         if is_remote(path):
             return write_new(path, data)
         if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout: not ours to replace
             with open(path, "wb") as file:
-                file.write(data)
+                file.writelines(_chunks(data))
             return None
         folder, name = os.path.split(os.path.realpath(path))
         os.makedirs(folder, exist_ok=True)
@@ -150,6 +152,10 @@ def write_atomic(path: str, data: bytes) -> None:
         finally:
             with suppress(FileNotFoundError):
                 os.remove(draft)
+
+
+def _chunks(data: Content) -> Iterable[bytes]:
+    return [data] if isinstance(data, bytes) else data
 
 
 def remove(path: str) -> None:

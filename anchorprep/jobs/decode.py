@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.jobs.inputs import Summary, require_safe_outputs
@@ -37,9 +39,30 @@ def decode(folder: str, output: str, only_targets: bool, overwrite: bool) -> Sum
     if not overwrite and storage.is_file(output):
         _require_decoded(output)
     manifest = read_manifest(folder)
-    encoder, category_ids = Encoder(manifest.config), _category_ids(manifest)
-    images: list[dict[str, Any]] = []
-    parts = []
+    images, category_ids, numbers = _images(folder, manifest), _category_ids(manifest), count(1)
+    categories = [{"id": own_id, "name": name} for own_id, name in zip(category_ids, manifest.classes)]
+
+    def text() -> Iterator[bytes]:
+        yield msgspec.json.encode({"info": _INFO, "images": images, "categories": categories})[:-1]
+        yield b',"annotations":['
+        separator = b""
+        for boxes in _boxes(folder, manifest, only_targets):
+            annotations = [
+                _Annotation(next(numbers), images[row]["id"], category_ids[index], *details)
+                for row, index, *details in zip(*(column.tolist() for column in boxes))
+            ]
+            if annotations:
+                yield separator + msgspec.json.encode(annotations)[1:-1]
+                separator = b","
+        yield b"]}"
+
+    storage.write_atomic(output, text())
+    return {"images": len(images), "boxes": next(numbers) - 1, "classes": list(manifest.classes)}
+
+
+def _boxes(folder: str, manifest: Manifest, only_targets: bool) -> Iterator[tuple[Array, ...]]:
+    """For each shard: its boxes' image row, class index, bbox, area, crowd flag and status."""
+    encoder, first_image = Encoder(manifest.config), 0
     for shard in manifest.shards:
         columns = read_shard(folder, manifest, shard)
         targets = Targets.from_columns(columns)
@@ -47,28 +70,11 @@ def decode(folder: str, output: str, only_targets: bool, overwrite: bool) -> Sum
         xyxy = targets.box_xyxy.copy()
         xyxy[rows] = decoded
         kept = rows if only_targets else np.arange(len(xyxy))
-        image = targets.box_image[kept]
+        image, crowd = targets.box_image[kept], (targets.box_code[kept] == Status.IGNORED).astype(int)
         xywh = source_xywh(columns, image, xyxy[kept]).round(3)
-        parts.append((image + len(images), targets.box_class[kept], xywh, targets.box_code[kept]))
-        fields = {"id": "image_id", "file_name": "file_name", "width": "width", "height": "height", "source": "source"}
-        images += [dict(zip(fields, row)) for row in zip(*(columns[name].tolist() for name in fields.values()))]
-
-    image_ids, numbers, encoded = _settle_image_ids(images), count(1), []
-    statuses = [status.name.lower() for status in Status]
-    for image, box_class, xywh, code in parts:
         area = (xywh[:, 2] * xywh[:, 3]).round(3)
-        annotations = [
-            _Annotation(
-                next(numbers), image_ids[row], category_ids[index], box, size, int(c == Status.IGNORED), statuses[c]
-            )
-            for row, index, box, size, c in zip(*(column.tolist() for column in (image, box_class, xywh, area, code)))
-        ]
-        encoded += [msgspec.json.encode(annotations)[1:-1]] * bool(annotations)
-    categories = [{"id": own_id, "name": name} for own_id, name in zip(category_ids, manifest.classes)]
-    document = {"info": _INFO, "images": images, "categories": categories}
-    annotations_text = msgspec.Raw(b"[%b]" % b",".join(encoded))
-    storage.write_atomic(output, msgspec.json.encode(document | {"annotations": annotations_text}))
-    return {"images": len(images), "boxes": next(numbers) - 1, "classes": list(manifest.classes)}
+        yield image + first_image, targets.box_class[kept], xywh, area, crowd, targets.box_status[kept]
+        first_image += shard.rows
 
 
 def _require_decoded(path: str) -> None:
@@ -79,8 +85,13 @@ def _require_decoded(path: str) -> None:
             raise InputError(f"{path}: exists, and may be a source; choose another name, or pass --overwrite")
 
 
-def _settle_image_ids(images: list[dict[str, Any]]) -> list[int | str]:
-    """Keep the sources' ids if they are unique; otherwise number from 1, and keep them as `source_image_id`."""
+def _images(folder: str, manifest: Manifest) -> list[dict[str, Any]]:
+    """With the sources' ids if those are unique; otherwise numbered from 1, the old id in `source_image_id`."""
+    fields = {"id": "image_id", "file_name": "file_name", "width": "width", "height": "height", "source": "source"}
+    images = []
+    for shard in manifest.shards:
+        columns = read_shard(folder, manifest, shard)
+        images += [dict(zip(fields, row)) for row in zip(*(columns[name].tolist() for name in fields.values()))]
     ids: list[Any] = [image["id"] for image in images]
     if len(set(ids)) < len(ids):
         for number, image in enumerate(images, 1):
@@ -88,7 +99,7 @@ def _settle_image_ids(images: list[dict[str, Any]]) -> list[int | str]:
     elif all(map(_WHOLE_NUMBER.fullmatch, ids)):
         for image in images:
             image["id"] = int(image["id"])
-    return [image["id"] for image in images]
+    return images
 
 
 def _category_ids(manifest: Manifest) -> list[int | str]:

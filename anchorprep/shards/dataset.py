@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from operator import index as whole_number
 from typing import Any
 
@@ -54,11 +53,19 @@ class ShardDataset:
             raise InputError(f"{self.folder}: {stray[0]} is not in the manifest; remove it, or encode again")
         self.encoder = Encoder(self.config)
         self._rescued, self._dense = rescued, dense
-        self._columns = _mapped_columns(self.folder, self.manifest, rescued)
+        self._open()
+
+    def _open(self) -> None:
+        self._columns = _mapped_columns(self.folder, self.manifest, self._rescued)
         self._offsets = {count: offsets_of(self._columns[count]) for count in _GROUPS}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(_reopen, self.folder, self.manifest, rescued=self._rescued, dense=self._dense), ()
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker unpacks the shards for itself."""
+        return {name: value for name, value in vars(self).items() if name not in ("_columns", "_offsets")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
 
     def __len__(self) -> int:
         return len(self._columns["image_id"])
@@ -131,13 +138,6 @@ class ShardDataset:
                 name = self._columns["file_name"][index]
                 raise InputError(f"{name}: is {pixels.shape[1::-1]} pixels, but its boxes were drawn on {stated}")
         return resize_image(pixels, self.config.size, self.config.resize, fill)
-
-
-def _reopen(folder: str, manifest: Manifest, **options: bool) -> ShardDataset:
-    dataset = ShardDataset(folder, **options)
-    if dataset.manifest != manifest:
-        raise InputError(f"{folder}: was encoded again while in use")
-    return dataset
 
 
 def _mapped_columns(folder: str, manifest: Manifest, rescued: bool) -> dict[str, Array]:

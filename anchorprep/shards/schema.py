@@ -1,6 +1,6 @@
 """The shards' columns, to and from NumPy.
 
-Arrays are built from buffers: pyarrow's own converter would load pandas, which takes longer than a small job.
+Arrays cross over as buffers: pyarrow's own converters would load pandas, which takes longer than a small job.
 """
 
 from collections.abc import Mapping
@@ -63,7 +63,7 @@ def from_table(table: Any) -> dict[str, Array]:
     for count, group in LIST_COLUMNS.items():
         for name in group:
             lists = table[name].combine_chunks()
-            lengths = np.diff(lists.offsets.to_numpy()).astype(np.int64)
+            lengths = np.diff(_numpy(lists.offsets, name)).astype(np.int64)
             if lists.null_count or not np.array_equal(columns.setdefault(count, lengths), lengths):
                 raise ValueError(f"`{name}` does not run in parallel with the lists beside it")
             if name == "box_status":
@@ -79,7 +79,7 @@ def _flat(values: Array, kind: Any) -> Any:
         return _strings(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(encoded)))
     if pa.types.is_fixed_size_list(kind):
         return pa.FixedSizeListArray.from_arrays(_flat(values.ravel(), kind.value_type), kind.list_size)
-    values = np.ascontiguousarray(values, f"{'f' if pa.types.is_floating(kind) else 'i'}{kind.byte_width}")
+    values = np.ascontiguousarray(values, _dtype(kind))
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
@@ -97,7 +97,7 @@ def _codes(statuses: Any) -> Array:
     names = encoded.dictionary.to_pylist()
     if unknown := [name for name in names if name not in _STATUSES]:
         raise ValueError(f"`box_status` holds {unknown[0]!r}")
-    codes: Array = np.array([_STATUSES.index(name) for name in names], np.uint8).take(encoded.indices.to_numpy())
+    codes: Array = np.array([_STATUSES.index(name) for name in names], np.uint8).take(_numpy(encoded.indices, ""))
     return codes
 
 
@@ -108,4 +108,9 @@ def _numpy(values: Any, name: str) -> Array:
         return np.fromiter(values.to_pylist(), object, len(values))
     if pa.types.is_fixed_size_list(values.type):
         return _numpy(values.values, name).reshape(-1, values.type.list_size)
-    return np.asarray(values.to_numpy())
+    items = np.frombuffer(values.buffers()[1] or b"", _dtype(values.type), len(values) + values.offset)
+    return items[values.offset :]
+
+
+def _dtype(kind: Any) -> str:
+    return f"{'f' if pa.types.is_floating(kind) else 'i'}{kind.byte_width}"

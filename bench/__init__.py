@@ -1,0 +1,1 @@
+"""`make bench`: anchorprep beside its peers, on inputs that it generates."""

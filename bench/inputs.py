@@ -1,0 +1,103 @@
+"""Synthetic sets with the make-up of real ones. `python -m bench.inputs FOLDER SCALE` writes those not yet there."""
+
+import io
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+CLASSES = [f"class {number}" for number in range(80)]
+SIZES = [(640, 480), (640, 427), (480, 640), (500, 375), (612, 612)]
+SMALL, FOLDER, MEDIUM, LARGE = 200, 10_000, 5000, 118_287  # images
+
+
+def scenes(count: int, boxes_per_image: float) -> Iterator[tuple[int, tuple[int, int], list[list[float]]]]:
+    """Each image's number, size, and rows of class, x, y, w, h. Many boxes are small, as in COCO."""
+    random = np.random.default_rng(count)
+    for number in range(count):
+        size, boxes = np.array(SIZES[number % len(SIZES)]), random.geometric(1 / boxes_per_image)
+        sides = np.exp(random.normal(4.1, 1.05, (boxes, 1)) + random.normal(0, 0.38, (boxes, 2))).clip(3, size - 2)
+        corner = random.random((boxes, 2)) * (size - 2 - sides) + 1
+        classes = random.zipf(1.4, boxes) % len(CLASSES)
+        yield number, tuple(size.tolist()), np.c_[classes, corner, sides].round(2).tolist()
+
+
+def write_coco(path: Path, count: int) -> None:
+    random = np.random.default_rng(0)
+    points = random.lognormal(3, 0.65, 997).clip(3, 300).astype(int)
+    outlines = [",".join(map(str, (random.random(2 * n) * 600).round(2).tolist())) for n in points]
+    categories = [{"id": number, "name": name} for number, name in enumerate(CLASSES)]
+    with path.open("w") as file:
+        file.write(f'{{"categories":{json.dumps(categories)},"images":[')
+        for number in range(count):
+            width, height = SIZES[number % len(SIZES)]
+            image = {"id": number, "file_name": f"{number:012d}.jpg", "width": width, "height": height, "license": 1}
+            file.write("," * bool(number) + json.dumps(image | {"date_captured": "2020-01-01 00:00:00"}))
+        file.write('],"annotations":[')
+        written = 0
+        for number, _, rows in scenes(count, 7.35):
+            for kind, x, y, w, h in rows:
+                file.write(
+                    f'{"," * bool(written)}{{"segmentation":[[{outlines[written % len(outlines)]}]],"area":{w * h},'
+                    f'"iscrowd":0,"image_id":{number},"bbox":[{x},{y},{w},{h}],"category_id":{kind:.0f},'
+                    f'"id":{written + 1}}}'
+                )
+                written += 1
+        file.write("]}")
+
+
+def write_voc(folder: Path, count: int) -> None:
+    folder.mkdir()
+    for number, (width, height), rows in scenes(count, 2.7):
+        objects = "".join(
+            f"\t<object>\n\t\t<name>{CLASSES[int(kind)]}</name>\n\t\t<pose>Unspecified</pose>\n"
+            f"\t\t<truncated>0</truncated>\n\t\t<difficult>0</difficult>\n\t\t<bndbox>\n\t\t\t<xmin>{x:.0f}</xmin>\n"
+            f"\t\t\t<ymin>{y:.0f}</ymin>\n\t\t\t<xmax>{x + w:.0f}</xmax>\n\t\t\t<ymax>{y + h:.0f}</ymax>\n"
+            "\t\t</bndbox>\n\t</object>\n"
+            for kind, x, y, w, h in rows
+        )
+        size = f"<size><width>{width}</width><height>{height}</height><depth>3</depth></size>"
+        (folder / f"{number}.xml").write_text(
+            f"<annotation>\n\t<folder>set</folder>\n\t<filename>{number}.jpg</filename>\n\t{size}\n{objects}</annotation>"
+        )
+
+
+def write_yolo(folder: Path, count: int) -> None:
+    pictures = {size: io.BytesIO() for size in SIZES}
+    for size, file in pictures.items():
+        Image.new("L", size).save(file, "JPEG")
+    for part in ("images", "labels"):
+        (folder / part).mkdir(parents=True)
+    for number, (width, height), rows in scenes(count, 7.35):
+        (folder / f"images/{number}.jpg").write_bytes(pictures[width, height].getvalue())
+        lines = (
+            f"{kind:.0f} {(x + w / 2) / width:.6f} {(y + h / 2) / height:.6f} {w / width:.6f} {h / height:.6f}\n"
+            for kind, x, y, w, h in rows
+        )
+        (folder / f"labels/{number}.txt").write_text("".join(lines))
+
+
+def main(folder: Path, scale: float) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    sets: dict[str, tuple[Callable[[Path, int], None], int]] = {
+        "small.json": (write_coco, SMALL),
+        "medium.json": (write_coco, MEDIUM),
+        "large-1.json": (write_coco, LARGE),
+        f"large-{scale:g}.json": (write_coco, round(LARGE * scale)),
+        "voc-small": (write_voc, SMALL),
+        "voc-large": (write_voc, FOLDER),
+        "yolo-small": (write_yolo, SMALL),
+        "yolo-large": (write_yolo, FOLDER),
+    }
+    for name, (write, count) in sets.items():
+        if not (folder / name).exists():
+            draft = folder / f"draft-{np.random.default_rng().integers(10**9)}"
+            write(draft, count)
+            draft.rename(folder / name)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), float(sys.argv[2]))
