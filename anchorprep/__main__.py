@@ -29,7 +29,7 @@ def run() -> None:
 
 def _reuse_freed_memory() -> None:
     """glibc hands each large array's pages back to the kernel; faulting them in again costs a sixth of a run."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for setting in _MALLOC_SETTINGS:
             mallopt(*setting)
 

@@ -66,6 +66,8 @@ class Workers:
         try:
             return future.result()
         except Exception as error:
+            if self._scheduler and "No such file" in str(error):
+                raise InputError(f"{error}, on a worker; sources must be on S3 or on a disk that all share") from None
             if not self._scheduler or isinstance(error, InputError):
                 raise
             raise InputError(f"{self._scheduler}: a task failed on the cluster: {error!r}") from None

@@ -1,5 +1,6 @@
 """Run one command, print its result and choose the exit code."""
 
+import json
 import sys
 from collections.abc import Sequence
 
@@ -24,13 +25,11 @@ def main(arguments: Sequence[str]) -> int:
 
 def _run(arguments: Sequence[str]) -> int:
     options = build_parser().parse_args(arguments or ["--help"])
-    import msgspec
-
     from anchorprep.cli import commands, text
 
     summary = getattr(commands, options.command)(options)
     if options.json:
-        print(msgspec.json.encode(summary).decode(), flush=True)
+        print(json.dumps(summary), flush=True)
     elif lines := getattr(text, options.command)(summary, options):
         print("\n".join(lines), flush=True)
     for failure in summary.get("failed", ()):

@@ -7,6 +7,7 @@ from typing import Any
 
 from anchorprep import __version__
 from anchorprep.limits import ANCHORS
+from anchorprep.names import canonical
 
 PRESETS = "yolov2, yolov2-voc, yolov3, yolov3-tiny, yolov4, yolov5, tinyssd, ssd300, retinanet, atss"
 _CONFIG_HELP = f"a YAML file, an encoded folder, or a preset: {PRESETS}"
@@ -170,7 +171,7 @@ def _span(text: str) -> range:
 def _names(text: str) -> tuple[str, ...]:
     import csv
 
-    names = [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    names = [canonical(name) for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
     if not any(names):
         raise ArgumentTypeError("give class names with commas between them")
     return tuple(dict.fromkeys(filter(None, names)))

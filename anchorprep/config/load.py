@@ -12,6 +12,7 @@ from anchorprep.config.model import Adaptive, BestShape, CellCoder, Config, Leve
 from anchorprep.config.rules import validate
 from anchorprep.errors import InputError
 from anchorprep.files import storage, yaml_text
+from anchorprep.names import canonical
 from anchorprep.resize import RESIZE_MODES, Size, parse_size
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -93,7 +94,7 @@ def parse_config(document: Any, name: str) -> Config:
         document["size"] = sides * 2 if len(sides) == 1 else sides
     for key in ("classes", "subset"):
         if isinstance(document.get(key), list):
-            document[key] = [entry.strip() if isinstance(entry, str) else entry for entry in document[key]]
+            document[key] = [canonical(entry) if isinstance(entry, str) else entry for entry in document[key]]
     try:
         return validate(msgspec.convert(document, Config, strict=False), name)
     except msgspec.ValidationError as error:

@@ -10,6 +10,7 @@ from anchorprep.annotations import NOT_SELECTED, Annotations, Rows
 from anchorprep.arrays import Array
 from anchorprep.clustering.objectives import best_anchors
 from anchorprep.config.model import Config
+from anchorprep.errors import about
 from anchorprep.jobs.fitting import anchor_summary, mean
 from anchorprep.jobs.inputs import Summary
 from anchorprep.targets.encoder import Encoder
@@ -75,7 +76,8 @@ def assign(rows: Rows, config: Config, rescue_iou: float | None) -> Iterator[tup
     encoder = _encoder(config, rescue_iou)
     for group in rows.split(range(0, len(rows.box_count), _ROW_GROUP_IMAGES)):
         corners = group.input_corners(config.size, config.resize)
-        targets = encoder.encode_columns(corners, group.box_count, group.box_class, group.box_ignored)
+        with about(f"near the image {group.file_name[group.box_count.argmax()]!r}"):
+            targets = encoder.encode_columns(corners, group.box_count, group.box_class, group.box_ignored)
         vanished = targets.box_code == Status.SKIPPED  # a valid box, but too thin for float32 at this size
         targets.box_code[vanished] = np.where(group.box_ignored[vanished], Status.IGNORED, Status.LOST)
         shapes = encoder.priors.shapes

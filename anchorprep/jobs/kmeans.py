@@ -20,6 +20,7 @@ from anchorprep.report.formats import picture_format
 from anchorprep.targets.priors import Priors
 
 _HELD_OUT_SHARE = 0.2
+_HELD_OUT_FIT_BINS = 1000  # enough, as the choice of images moves that score far more
 _WORTHWHILE_GAIN = 0.01  # in mean IoU, for each further anchor
 
 
@@ -83,7 +84,8 @@ def _sweep(
     image = owners(annotations.box_count)[~annotations.box_ignored]
     with_boxes = np.random.default_rng(recipe.seed).permutation(np.flatnonzero(np.bincount(image)))
     held = np.isin(image, with_boxes[: int(len(with_boxes) * _HELD_OUT_SHARE)], kind="table")
-    most, held_shapes = bin_shapes(shapes.compress(~held, axis=1)), shapes.compress(held, axis=1)
+    most = bin_shapes(shapes.compress(~held, axis=1)).coarsened(_HELD_OUT_FIT_BINS)
+    held_shapes = shapes.compress(held, axis=1)
 
     fit, tested = recipe.fitter(job.config), [k for k in ks if held.any() and k <= len(most)]
     tasks = [partial(fit, bins, k) for k in ks] + [partial(fit, most, k) for k in tested]

@@ -26,7 +26,6 @@ from anchorprep.workers import Workers
 
 PIECE_BYTES = 2 << 20
 _BOUNDARY = re.compile(rb"\}\s*+,\s*+\{")
-_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)', re.DOTALL)
 
 
 class _Piece(msgspec.Struct):
@@ -182,7 +181,20 @@ def _decode(piece: bytes) -> Tables:
     try:
         return decode_tables(piece)
     except msgspec.DecodeError:
-        if b"NaN" not in piece and b"Infinity" not in piece:
+        if (mended := _without_nan(piece)) == piece:
             raise
-    # Python writes these words, which JSON lacks. Empty text of the same length keeps byte positions true.
-    return decode_tables(_STRING_OR_NAN.sub(lambda found: b'""'.ljust(len(found[1])) if found[1] else found[0], piece))
+    return decode_tables(mended)
+
+
+def _without_nan(piece: bytes) -> bytes:
+    """Python writes NaN and Infinity, which JSON lacks. Empty text of the same length keeps byte positions true."""
+    unescaped = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in piece else piece
+    mended = bytearray(piece)
+    for word in (b"NaN", b"Infinity"):
+        quotes = counted = 0
+        for found in re.finditer(word, unescaped) if word[:1] in piece else ():
+            quotes, counted = quotes + unescaped.count(b'"', counted, found.start()), found.start()
+            if quotes % 2 == 0:  # outside any string
+                start = found.start() - piece.endswith(b"-", 0, found.start())
+                mended[start : found.end()] = b'""'.ljust(found.end() - start)
+    return bytes(mended)

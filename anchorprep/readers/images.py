@@ -13,6 +13,7 @@ import numpy as np
 
 from anchorprep.arrays import Array
 from anchorprep.files import storage
+from anchorprep.names import canonical
 from anchorprep.workers import Workers
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class ImageIndex:
         for folder in dict.fromkeys(map(storage.absolute, self._folders)):
             for name in filter(is_image, storage.walk(folder)):
                 *folders, last = name.split("/")
-                index[stem(last)].append((f"{folder}/{name}", folders))
+                index[canonical(stem(last))].append((f"{folder}/{name}", folders))
         return index
 
     def find(self, name: str, near: str = "") -> list[str]:
@@ -55,7 +56,7 @@ class ImageIndex:
         *wanted, last = name.split("/")
         found = {
             path
-            for path, folders in self._by_stem.get(stem(last), ())
+            for path, folders in self._by_stem.get(canonical(stem(last)), ())
             if all(ours == theirs for ours, theirs in zip(wanted[::-1], folders[::-1]))
         }
         if len(found) < 2:

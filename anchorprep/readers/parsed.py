@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from anchorprep.annotations import Source
 from anchorprep.arrays import Array
+from anchorprep.names import canonical
 from anchorprep.readers.images import ImageIndex
 
 
@@ -98,7 +99,7 @@ def distinct_names(names: Iterable[str], ids: Iterable[Any]) -> list[str]:
     """Trimmed class names; a repeated one becomes name#id."""
     distinct: dict[str, None] = {}
     for name, own_id in zip(names, ids):
-        name = name.strip() or str(own_id)
+        name = canonical(name) or str(own_id)
         while name in distinct:
             name = f"{name}#{own_id}"
         distinct[name] = None

@@ -11,6 +11,7 @@ from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.errors import InputError
 from anchorprep.files import storage
+from anchorprep.names import canonical
 from anchorprep.readers.clean import clean
 from anchorprep.readers.parsed import Parsed, ReadOptions
 from anchorprep.resize import Size, parse_size
@@ -49,7 +50,7 @@ def read(
 
 
 def _names(names: Sequence[str] | None) -> tuple[str, ...] | None:
-    return None if names is None else tuple(dict.fromkeys([names] if isinstance(names, str) else names))
+    return None if names is None else tuple(dict.fromkeys(map(canonical, [names] if isinstance(names, str) else names)))
 
 
 def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers) -> Annotations:

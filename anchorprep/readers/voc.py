@@ -9,6 +9,7 @@ from anchorprep.annotations import Source
 from anchorprep.arrays import Array, offsets_of, owners, ranges
 from anchorprep.errors import InputError
 from anchorprep.files import storage
+from anchorprep.names import canonical
 from anchorprep.readers.images import ImageIndex, is_image, stem
 from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
 from anchorprep.readers.voc_xml import parse_files
@@ -66,13 +67,14 @@ def parse_voc(
     boxes, counts = ranges(offsets_of(counts)[images], counts[images]), counts[images]
     position = ranges(np.zeros_like(counts), counts)
     beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
+    pictures = ImageIndex([options.images] if options.images else beside)
     disagreement = f"{source}: has corners below 1, so it looks 0-based, but is read as 1-based; see --voc-origin"
     return Parsed(
         source=Source(source, "voc", origin, {}, [source, *paths]),
         class_names=list(classes),
-        pictures=ImageIndex([options.images] if options.images else beside),
+        pictures=pictures,
         image_id=texts(ids)[images],
-        file_name=texts([_file_name(declared[row], ids[row]) for row in images.tolist()]),
+        file_name=texts([_file_name(declared[row], ids[row], pictures) for row in images.tolist()]),
         label_file=texts(paths)[images],
         size=size[:, images],
         box_image=owners(counts),
@@ -93,16 +95,20 @@ def _origin(corners: Array, size: Array, rotated: Array) -> int:
     return 0 if (valid & ~rotated & (low < 1).any(axis=0)).any() else 1
 
 
-def _file_name(declared: str, image_id: str) -> str:
-    """<filename> is often stale, while the devkit goes by the XML's own name: only its suffix is trusted."""
-    return image_id.rpartition("/")[2] + (declared[len(stem(declared)) :] or ".jpg")
+def _file_name(declared: str, image_id: str, pictures: ImageIndex) -> str:
+    """<filename> is often stale, and the devkit goes by the XML's own name. The images at hand settle any doubt."""
+    own, declared = image_id.rpartition("/")[2], declared.replace("\\", "/").rpartition("/")[2]
+    if stem(declared) == own != declared:
+        return declared
+    found = pictures.find(f"{own}.jpg") or pictures.find(declared)
+    return path_text(found[0].rpartition("/")[2]) if found else own + (declared[len(stem(declared)) :] or ".jpg")
 
 
 def _listed(path: str, lines: list[str], ids: list[str], folder: str) -> Array:
-    rows = {image_id: row for row, image_id in enumerate(ids)}
+    rows = {canonical(image_id): row for row, image_id in enumerate(ids)}
     listed: dict[int, None] = {}
     for number, line in enumerate(lines, 1):
-        entry = line.strip().replace("\\", "/")
+        entry = canonical(line).replace("\\", "/")
         if entry not in rows and len(words := entry.rsplit(maxsplit=1)) == 2 and words[1] in ("-1", "0", "1", "+1"):
             entry = "" if words[1] == "-1" else words[0]
         if not entry:

@@ -11,6 +11,7 @@ from anchorprep import limits
 from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
+from anchorprep.names import canonical
 from anchorprep.readers.parsed import is_set, numbers
 
 
@@ -45,7 +46,7 @@ def parse_files(paths: Sequence[str]) -> VocFiles:
             for child in element:  # not deeper: a <part> has a name and a box of its own
                 tag = child.tag
                 if tag == "name":
-                    name = (child.text or "").strip()
+                    name = canonical(child.text or "")
                 elif tag == "bndbox":
                     boxes.append({corner.tag: corner.text for corner in child})
                 elif tag == "difficult":

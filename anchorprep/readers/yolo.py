@@ -28,7 +28,7 @@ def parse_yolo(source: str, layout: Layout, options: ReadOptions, workers: Worke
             "--image-size 640x480 if all have one size"
         )
     names = layout.names.names
-    if names is None and options.classes and not all(map(str.isdecimal, options.classes)):
+    if names is None and options.classes and not any(map(str.isdecimal, options.classes)):
         names = list(options.classes)  # the labels' numbers can only mean these
     starts = range(0, len(labels), _FILES_PER_TASK)
     parse = partial(parse_labels, class_count=len(names) if names else None, pose_columns=layout.names.pose_columns)

@@ -77,10 +77,19 @@ def _folder_entries(folder: str, files: list[str], options: ReadOptions) -> list
         images = sorted(filter(is_image, paths))
         found = ((image, labels.get(_swap(stem(image))) or labels.get(stem(image))) for image in images)
         label_of = {image: label for image, label in found if label}
-    # Only a folder with labelled images holds background images; others hold plots, or splits without labels.
-    labelled = set(map(posixpath.dirname, label_of))
-    whole = not options.images and _swap(folder) != folder
-    entries: list[Entry] = [(p, label_of.get(p)) for p in images if whole or posixpath.dirname(p) in labelled]
+        if images and not label_of:  # folders of other names, such as darknet's JPEGImages
+            label_of = _labels_elsewhere(ImageIndex([folder]), labels, folder)
+
+    # An image without labels is background if it lies beside labelled ones, or within the same images/ folder.
+    # Any others are plots, or a split that has no labels.
+    beside = set(map(posixpath.dirname, label_of))
+    trees = {image.rpartition("/images/")[0] for image, label in label_of.items() if _swap(stem(image)) == label[:-4]}
+    trees.discard("")
+    entries: list[Entry] = [
+        (image, label_of.get(image))
+        for image in images
+        if posixpath.dirname(image) in beside or image.rpartition("/images/")[0] in trees
+    ]
     orphans = sorted(set(labels.values()) - set(label_of.values()))
     return entries + [(None, label) for label in orphans if _holds_labels(label)]
 

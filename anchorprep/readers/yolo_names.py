@@ -8,6 +8,7 @@ from msgspec import Struct
 from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.files import storage, yaml_text
+from anchorprep.names import canonical
 
 
 class Names(Struct, frozen=True):
@@ -45,7 +46,7 @@ def names_near(folder: str, files: list[str]) -> Names:
 
 def _file_names(path: str) -> Names:
     lines = storage.read_text(path, limits.ANNOTATION_FILE_BYTES).strip().splitlines()
-    return Names([line.strip() for line in lines], None, path)
+    return Names(list(map(canonical, lines)), None, path)
 
 
 def yaml_names(path: str, document: dict[str, Any]) -> Names:
@@ -61,7 +62,7 @@ def yaml_names(path: str, document: dict[str, Any]) -> Names:
         elif names is None and "nc" in document:
             names = [""] * min(int(document["nc"]), limits.CLASSES)
         pose_columns = 5 + int(shape[0]) * int(shape[1]) if shape else None
-        return Names(names and [name.strip() for name in names], pose_columns, path)
+        return Names(names and list(map(canonical, names)), pose_columns, path)
     except (ValueError, TypeError, AttributeError, LookupError):
         raise InputError(
             f"{path}: write `names` as [cat, dog] or {{0: cat, 1: dog}}, `nc` as a number, `kpt_shape` as [17, 3]"

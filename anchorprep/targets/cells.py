@@ -17,10 +17,11 @@ class _CellMatcher(Matcher):
 
     def candidates(self, boxes: Boxes) -> Candidates:
         iou = self._shape_iou(boxes)
-        return Candidates(
-            iou.max(axis=1),
-            lambda floor: self._in_own_cell(boxes, iou, *((iou >= floor[:, None]) & (iou > 0)).nonzero()),
-        )
+
+        def above(floor: Array) -> Pairs:
+            return self._in_own_cell(boxes, iou, *((iou >= floor[:, None]) & (iou > 0)).nonzero())
+
+        return Candidates(iou.max(axis=1), above, are_few=True)
 
     def _shape_iou(self, boxes: Boxes) -> Array:
         """(N, K), stored anchor by anchor, which makes NumPy's inner loops long."""

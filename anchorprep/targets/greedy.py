@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anchorprep.arrays import Array, offsets_of, stable_order
+from anchorprep.arrays import Array, contains, offsets_of, run_heads, stable_order
 from anchorprep.boxes import box_iou
 from anchorprep.targets.pairs import NO_PAIRS, Candidates, Pairs
 
@@ -24,9 +24,10 @@ def greedy(box: Array, key: Array, iou: Array) -> Array:
     slots rank pairs alike, this settles on the greedy result, and no pair is looked at twice.
     """
     by_key = stable_order(key)
-    by_rank = by_key[np.argsort(-iou[by_key], kind="stable")]
+    order = np.argsort(-iou[by_key], kind="stable")
+    by_rank = by_key[order]
     box = box[by_rank]  # from here on, a pair is known by its rank
-    slot = np.unique(key, return_inverse=True)[1][by_rank]
+    slot = (run_heads(key[by_key]).cumsum() - 1)[order]  # keys, numbered from 0
     choices, bounds = stable_order(box), offsets_of(np.bincount(box))
     cursor, vacant = bounds[:-1].copy(), len(box)
     held = np.full(len(box), vacant)
@@ -49,7 +50,7 @@ def match_one_to_one(candidates: Candidates, base: Array, floor: float) -> Pairs
     A box that wins a listed slot would never have come to its unlisted, worse ones. So an image is settled once
     each of its boxes has a slot or has had all its pairs listed.
     """
-    depth = np.zeros(len(base), np.int64)
+    depth = np.full(len(base), len(_DEPTHS) - 1 if candidates.are_few else 0)
     unsettled = np.ones(len(base), bool)
     settled = [NO_PAIRS]
     while unsettled.any():
@@ -59,7 +60,7 @@ def match_one_to_one(candidates: Candidates, base: Array, floor: float) -> Pairs
         wanting = unsettled & (floors > np.float32(floor))
         wanting[taken.box] = False
         depth += wanting
-        unsettled = np.isin(base, base[wanting], kind="sort")
+        unsettled = contains(base[wanting], base)
         settled.append(taken.take(~unsettled[taken.box]))
     return Pairs.join(settled)
 

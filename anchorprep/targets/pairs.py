@@ -55,6 +55,7 @@ class Candidates(NamedTuple):
 
     best: Array  # (N,) about each box's highest IoU
     above: Callable[[Array], Pairs]  # (N,) floors → every pair with a positive IoU that reaches its box's floor
+    are_few: bool = False  # so few that listing them all at once costs least
 
 
 class Matcher(ABC):

@@ -158,3 +158,12 @@ def test_boxes_per_image():
     boxes = [("one", "ant", n % 200, n // 200, n % 200 + 9, n // 200 + 9) for n in range(20_001)]
     assert summary("check", write_coco(coco(boxes=boxes[:20_000])), "-c", "yolov3")["boxes"] == 20_000
     assert_refused(write_coco(coco(boxes=boxes)), "20,001 boxes, over the limit")
+
+
+def test_decomposed_accents_name_the_same_class():
+    document = coco()
+    document["categories"][2]["name"] = "gru\u0308n"
+    folder = support.write_voc(lambda text: text.replace("grün", "gru\u0308n"))
+    support.write_yolo(names=["ant", "bee", "gru\u0308n"])
+    assert read([write_coco(document), folder, "yolo"]).classes == ("ant", "bee", "grün")
+    assert_reads("set.json", classes=["ant", "bee", "gru\u0308n"])

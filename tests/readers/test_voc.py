@@ -94,3 +94,9 @@ def test_a_rotated_box():
 )
 def test_refusals(edit, message):
     assert_refused(write_voc(edit), rf"one\.xml: .*{message}")
+
+
+def test_the_images_at_hand_settle_a_doubtful_file_name():
+    write_images("voc/JPEGImages", {"one": (400, 300), "DSC 2": (250, 500)}, suffix=".png")
+    write_voc(lambda text: text.replace("one.jpg", "one").replace("two.jpg", "C:\\photos\\DSC 2.png"))
+    assert read("voc").file_name.tolist() == ["one.png", "DSC 2.png", "void.jpg"]

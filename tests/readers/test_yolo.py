@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from anchorprep import read
-from tests.support import NAMES, SIZES, assert_reads, assert_refused, write, write_images, write_yolo
+from tests.support import NAMES, SIZES, assert_reads, assert_refused, write, write_coco, write_images, write_yolo
 
 YAML_NAMES = "\nnames: [ant, bee, grün]\n"
 
@@ -123,3 +123,18 @@ def test_another_encoding_is_refused():
     write_yolo()
     write("yolo/labels/void.txt", "0 0.5 0.5 0.1 0.1".encode("utf-16"))
     assert_refused("yolo", r"void\.txt.*not UTF-8")
+
+
+def test_a_folder_of_backgrounds_counts_but_an_unlabelled_split_does_not():
+    write_images("yolo/images/backgrounds", {"sky": (9, 9)})
+    write_images("yolo/test/images", {"unknown": (9, 9)})
+    assert assert_reads(write_yolo(), images=4).file_name[0] == "backgrounds/sky.jpg"
+
+
+def test_darknets_jpegimages_folder():
+    assert_reads(write_yolo(images="yolo/JPEGImages"))
+
+
+def test_numbers_stay_names_beside_a_source_with_names():
+    classes = read([write_coco(), write_yolo(names=None)]).classes
+    assert read("yolo", classes=classes).box_class.tolist() == [4, 3, 5]
