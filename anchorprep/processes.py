@@ -15,13 +15,13 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from anchorprep.files import storage
+from anchorprep.files import s3
 
 
 def can_fork() -> bool:
     """Forking is quick and asks nothing of the main script, but is not safe beside threads such as S3's."""
     alone = all(thread.name in ("MainThread", "tqdm_monitor") for thread in threading.enumerate())
-    return sys.platform == "linux" and alone and not (storage.has_used_s3() or multiprocessing.current_process().daemon)
+    return sys.platform == "linux" and alone and not (s3.is_in_use() or multiprocessing.current_process().daemon)
 
 
 class Processes(ThreadPoolExecutor):

@@ -81,7 +81,7 @@ def _document(name: str) -> Any:
         raise InputError(f"{name}: not a YAML file, an encoded folder or a preset ({', '.join(presets)})")
     try:
         return msgspec.json.decode(storage.read_bytes(manifest, limits.LIST_FILE_BYTES))["config"]
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (msgspec.DecodeError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{manifest}: holds no anchorprep config; run `anchorprep encode` again") from None
 
 

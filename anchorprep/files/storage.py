@@ -5,24 +5,22 @@ import posixpath
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from anchorprep.errors import InputError, not_utf8
+from anchorprep.files import s3
 from anchorprep.limits import MIB
-
-_S3 = "s3://"
 
 Content = bytes | Iterable[bytes]
 
 
 def is_remote(path: str) -> bool:
-    return path.startswith(_S3)
+    return path.startswith(s3.SCHEME)
 
 
 def absolute(path: str) -> str:
     if is_remote(path):
-        return _S3 + posixpath.normpath(path.removeprefix(_S3))
+        return s3.SCHEME + posixpath.normpath(path.removeprefix(s3.SCHEME))
     return os.path.abspath(path)
 
 
@@ -36,11 +34,13 @@ def parent(path: str) -> str:
 
 
 def is_file(path: str) -> bool:
-    return bool(_remote_info(path).is_file) if is_remote(path) else os.path.isfile(path)
+    with naming(path):
+        return bool(s3.info(absolute(path)).is_file) if is_remote(path) else os.path.isfile(path)
 
 
 def is_folder(path: str) -> bool:
-    return str(_remote_info(path).type.name) == "Directory" if is_remote(path) else os.path.isdir(path)
+    with naming(path):
+        return str(s3.info(absolute(path)).type.name) == "Directory" if is_remote(path) else os.path.isdir(path)
 
 
 def size(path: str) -> int:
@@ -51,7 +51,7 @@ def size(path: str) -> int:
 def children(folder: str) -> list[str]:
     """The names in a folder, sorted; none if it is not one."""
     if is_remote(folder):
-        return sorted(info.base_name for info in _remote_listing(folder, recursive=False))
+        return sorted(name for name, _ in s3.listing(absolute(folder), recursive=False))
     return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
 
@@ -63,8 +63,7 @@ def walk(folder: str) -> list[str]:
     """The files below a folder as sorted relative paths, less hidden ones. Links are followed, but not round loops."""
     if not is_remote(folder):
         return sorted(_walk_local(folder, "", ())) if os.path.isdir(folder) else []
-    start = len(_remote(folder)[1]) + 1
-    names = (info.path[start:] for info in _remote_listing(folder, recursive=True) if info.is_file)
+    names = (name for name, is_object in s3.listing(absolute(folder), recursive=True) if is_object)
     return sorted(name for name in names if not any(map(is_litter, name.split("/"))))
 
 
@@ -94,8 +93,7 @@ def open_binary(path: str) -> BinaryIO:
     """A seekable file. Pipes and devices are refused, since reading one might never end."""
     with naming(path):
         if is_remote(path):
-            filesystem, key = _remote(path)
-            return cast(BinaryIO, filesystem.open_input_file(key))
+            return cast(BinaryIO, s3.open_object(absolute(path)))
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise InputError(f"{path}: not a regular file")
         return open(path, "rb", buffering=0)
@@ -120,12 +118,7 @@ def read_text(path: str, limit: int) -> str:
 
 
 def write_new(path: str, data: Content) -> None:
-    """Write a file that nothing reads yet, through to the disk. On S3 it appears whole or not at all."""
-    if is_remote(path):
-        (filesystem, key), whole = _remote(path), b"".join(_chunks(data))  # closing commits even a partial stream
-        with filesystem.open_output_stream(key, compression=None) as stream:
-            stream.write(whole)
-        return
+    """Write a file that nothing reads yet, through to the disk."""
     with open(path, "xb") as file:
         file.writelines(_chunks(data))
         file.flush()
@@ -136,7 +129,7 @@ def write_atomic(path: str, data: Content) -> None:
     """After any failure, `path` holds its old content or the new, whole."""
     with naming(path):
         if is_remote(path):
-            return write_new(path, data)
+            return s3.put(absolute(path), b"".join(_chunks(data)))
         if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout: not ours to replace
             with open(path, "wb") as file:
                 file.writelines(_chunks(data))
@@ -160,41 +153,6 @@ def _chunks(data: Content) -> Iterable[bytes]:
 
 def remove(path: str) -> None:
     if is_remote(path):
-        filesystem, key = _remote(path)
-        filesystem.delete_file(key)
+        s3.remove(absolute(path))
     else:
         os.remove(path)
-
-
-def _remote(path: str) -> tuple[Any, str]:
-    key = absolute(path).removeprefix(_S3)
-    with naming(path):
-        return _filesystem(key.partition("/")[0]), key
-
-
-@cache
-def _filesystem(bucket: str) -> Any:
-    from pyarrow import fs
-
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint)
-
-
-def has_used_s3() -> bool:
-    return _filesystem.cache_info().currsize > 0
-
-
-def _remote_info(path: str) -> Any:
-    filesystem, key = _remote(path)
-    with naming(path):
-        return filesystem.get_file_info(key)
-
-
-def _remote_listing(folder: str, recursive: bool) -> list[Any]:
-    from pyarrow import fs
-
-    filesystem, key = _remote(folder)
-    with naming(folder):
-        return list(filesystem.get_file_info(fs.FileSelector(key, allow_not_found=True, recursive=recursive)))

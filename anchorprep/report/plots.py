@@ -38,7 +38,7 @@ def shape_plot(shapes: Array, summary: Summary) -> Figure:
     column, row = ((np.log2(shapes) - low) * (cells / (high - low))).clip(0, cells - 1).astype(np.intp)
     counts = np.bincount(row * cells + column, minlength=cells**2).reshape(cells, cells)
     edges = np.logspace(low, high, cells + 1, base=2)
-    norm = LogNorm(1, max(counts.max(), 10))
+    norm = LogNorm(1, max(int(counts.max()), 10))
     mesh = axes.pcolormesh(edges, edges, np.where(counts, counts, np.nan), cmap=_DENSITY, norm=norm, rasterized=True)
     figure.colorbar(mesh, label="Boxes", shrink=0.75, format="%d").minorticks_off()
 

@@ -76,7 +76,7 @@ def read_manifest(folder: str) -> Manifest:
     try:
         version = msgspec.json.decode(text, type=_Header).format_version
         manifest = msgspec.json.decode(text, type=Manifest) if version == FORMAT_VERSION else None
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: damaged, or not written by anchorprep ({error}); encode again") from None
     if manifest is None:
         raise InputError(

@@ -68,7 +68,7 @@ class Targets:
     @property
     def box_status(self) -> Array:
         """(N,) "assigned", "rescued", "lost", "ignored" or "skipped"."""
-        return STATUS_NAMES[self.box_code]
+        return np.asarray(STATUS_NAMES[self.box_code])
 
     @property
     def box_row(self) -> Array:

@@ -1,0 +1,55 @@
+"""Objects on S3, through pyarrow. Paths are normalised s3:// URLs; errors are OSErrors."""
+
+import os
+from functools import cache
+from typing import Any
+
+SCHEME = "s3://"
+
+
+def info(url: str) -> Any:
+    return _filesystem(url).get_file_info(_key(url))
+
+
+def listing(url: str, recursive: bool) -> list[tuple[str, bool]]:
+    """The relative paths below a prefix, each with whether it is a file."""
+    from pyarrow import fs
+
+    found = _filesystem(url).get_file_info(fs.FileSelector(_key(url), allow_not_found=True, recursive=recursive))
+    return [(entry.path[len(_key(url)) + 1 :], entry.is_file) for entry in found]
+
+
+def open_object(url: str) -> Any:
+    return _filesystem(url).open_input_file(_key(url))
+
+
+def put(url: str, data: bytes) -> None:
+    """The object appears whole or not at all."""
+    with _filesystem(url).open_output_stream(_key(url), compression=None) as stream:
+        stream.write(data)
+
+
+def remove(url: str) -> None:
+    _filesystem(url).delete_file(_key(url))
+
+
+def is_in_use() -> bool:
+    return _connect.cache_info().currsize > 0
+
+
+def _key(url: str) -> str:
+    return url.removeprefix(SCHEME)
+
+
+def _filesystem(url: str) -> Any:
+    return _connect(_key(url).partition("/")[0])
+
+
+@cache
+def _connect(bucket: str) -> Any:
+    from pyarrow import fs
+
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+    return fs.S3FileSystem(region=region, endpoint_override=endpoint)

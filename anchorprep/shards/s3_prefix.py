@@ -1,0 +1,44 @@
+"""Output on S3, which has neither renames nor locks: shards go to their final keys, and the manifest last."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from anchorprep.errors import InputError
+from anchorprep.files import storage
+from anchorprep.shards.manifest import DATA, MANIFEST
+from anchorprep.shards.ownership import foreign_in_data, not_ours, remove_shards
+
+
+@contextmanager
+def claim_prefix(url: str, overwrite: bool) -> Iterator["_Prefix"]:
+    names, data = storage.children(url), storage.join(url, DATA)
+    if MANIFEST in names:
+        raise InputError(f"{url}: already holds a data set, and S3 cannot replace one safely; choose a new prefix")
+    if foreign := [*(name for name in names if name != DATA), *foreign_in_data(url)]:
+        raise not_ours(url, foreign[0])
+    if storage.children(data) and not overwrite:
+        raise InputError(f"{url}: holds the shards of an unfinished run; if that has ended, pass --overwrite")
+    with storage.naming(url):
+        remove_shards(data)
+    try:
+        yield _Prefix(url)
+    finally:
+        with suppress(OSError, InputError):
+            if MANIFEST not in storage.children(url):
+                remove_shards(data)
+
+
+class _Prefix:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def url_for(self, file: str) -> str:
+        return storage.join(self._url, file)
+
+    def add(self, file: str, data: bytes) -> None:
+        storage.write_atomic(self.url_for(file), data)
+
+    def commit(self, manifest: bytes) -> None:
+        if storage.is_file(self.url_for(MANIFEST)):
+            raise InputError(f"{self._url}: another run wrote here at the same time; encode again to a new prefix")
+        self.add(MANIFEST, manifest)
