@@ -65,20 +65,14 @@ def _swap(path: str, old: str = "images", new: str = "labels") -> str:
 def _folder_entries(folder: str, files: list[str], options: ReadOptions) -> list[Entry]:
     """The folder may hold images, labels or both; the other half may be in its twin, or in --images."""
     paths = [f"{folder}/{name}" for name in files]
-    for twin in {_swap(folder), _swap(folder, "labels", "images")} - {folder}:
-        if not any(map(is_image, files)) or not any(map(_may_be_label, files)):
-            paths += [f"{twin}/{name}" for name in storage.walk(twin)]
-    labels = {path[:-4]: path for path in sorted(paths, reverse=True) if _may_be_label(path)}
-
+    images, labels, label_of = _paired(paths)
+    if not label_of:
+        twins = {_swap(folder), _swap(folder, "labels", "images")} - {folder}
+        images, labels, label_of = _paired(paths + [f"{twin}/{name}" for twin in twins for name in storage.walk(twin)])
     if options.images:
         images = [storage.join(options.images, name) for name in filter(is_image, storage.walk(options.images))]
-        label_of = _labels_elsewhere(ImageIndex([options.images]), labels, folder)
-    else:
-        images = sorted(filter(is_image, paths))
-        found = ((image, labels.get(_swap(stem(image))) or labels.get(stem(image))) for image in images)
-        label_of = {image: label for image, label in found if label}
-        if images and not label_of:  # folders of other names, such as darknet's JPEGImages
-            label_of = _labels_elsewhere(ImageIndex([folder]), labels, folder)
+    if options.images or not label_of:  # the latter: folders of other names, such as darknet's JPEGImages
+        label_of = _labels_elsewhere(ImageIndex([options.images or folder]), labels, folder)
 
     # An image without labels is background if it lies beside labelled ones, or within the same images/ folder.
     # Any others are plots, or a split that has no labels.
@@ -92,6 +86,14 @@ def _folder_entries(folder: str, files: list[str], options: ReadOptions) -> list
     ]
     orphans = sorted(set(labels.values()) - set(label_of.values()))
     return entries + [(None, label) for label in orphans if _holds_labels(label)]
+
+
+def _paired(paths: list[str]) -> tuple[list[str], dict[str, str], dict[str, str]]:
+    """The images; the label files, by their path less the suffix; and image → label where the paths agree."""
+    images = sorted(filter(is_image, paths))
+    labels = {path[:-4]: path for path in sorted(paths, reverse=True) if _may_be_label(path)}
+    found = ((image, labels.get(_swap(stem(image))) or labels.get(stem(image))) for image in images)
+    return images, labels, {image: label for image, label in found if label}
 
 
 def _labels_elsewhere(index: ImageIndex, labels: dict[str, str], folder: str) -> dict[str, str]:

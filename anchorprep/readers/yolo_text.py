@@ -37,9 +37,11 @@ def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_colu
                 row = _as_box_row(row, pose_columns, f"{path}, line {line}")
             lines.append(line)
             words += row
+            if len(lines) - before > limits.BOXES_PER_IMAGE:
+                raise InputError(
+                    f"{path}: over the limit of {limits.BOXES_PER_IMAGE:,} boxes per image; cut it into tiles"
+                )
         counts.append(len(lines) - before)
-        if counts[-1] > limits.BOXES_PER_IMAGE:
-            raise InputError(f"{path}: {counts[-1]:,} boxes is over the limit of {limits.BOXES_PER_IMAGE:,} per image")
 
     table = numbers(words).reshape(-1, 5).T
     table[np.abs(table) > 1e100] = np.nan

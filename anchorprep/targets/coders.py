@@ -21,10 +21,12 @@ class Coder(ABC):
     def __init__(self, priors: Priors, shift_unit: Array | None) -> None:
         """`shift_unit` is (K,) lengths in which shifts are measured; None measures them in anchor sides."""
         level, _, _, anchor = priors.position.T
-        corners, shape = priors.corners.T.astype(np.float64), priors.shape_of(level, anchor)
-        sides = (priors.shapes / priors.unit[:, None])[:, shape]
-        unit = sides if shift_unit is None else np.broadcast_to(shift_unit[shape], sides.shape)
-        self._frames = np.vstack([(corners[:2] + corners[2:]) / 2, unit, sides], dtype=np.float32)  # (6, S)
+        corners, sides = priors.corners.T, priors.shapes / priors.unit[:, None]
+        by_shape = np.vstack([sides if shift_unit is None else [shift_unit] * 2, sides], dtype=np.float32)
+        # (6, S): each slot's centre, its unit of shift, and its anchor's sides
+        self._frames = np.empty((6, priors.slots), np.float32)
+        self._frames[:2] = (corners[:2] + corners[2:]) / 2
+        by_shape.take(priors.shape_of(level, anchor), axis=1, out=self._frames[2:], mode="clip")
 
     def encode(self, corners: Array, slot: Array) -> Array:
         frame = self._frames.take(slot, axis=1)

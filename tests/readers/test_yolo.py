@@ -11,7 +11,9 @@ YAML_NAMES = "\nnames: [ant, bee, grün]\n"
 
 def test_images_and_labels_folders():
     assert assert_reads(write_yolo()).image_id.tolist() == ["one", "two", "void"]
-    for part in ("yolo/labels", "yolo/images"):
+    write("yolo/images/credits.txt", "Photos by the authors")
+    write_images("yolo/labels", {"histogram": (9, 9)})
+    for part in ("yolo", "yolo/labels", "yolo/images"):
         assert_reads(part)
 
 
@@ -138,3 +140,9 @@ def test_darknets_jpegimages_folder():
 def test_numbers_stay_names_beside_a_source_with_names():
     classes = read([write_coco(), write_yolo(names=None)]).classes
     assert read("yolo", classes=classes).box_class.tolist() == [4, 3, 5]
+
+
+def test_boxes_per_label_file():
+    write_yolo()
+    write("yolo/labels/void.txt", "0 0.5 0.5 0.1 0.1\n" * 20_001)
+    assert_refused("yolo", r"void\.txt: over the limit of 20,000")
