@@ -58,7 +58,9 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, like
         piece.box_columns = ()
         pieces.append(piece)
     for table in ("images", "annotations", "categories"):
-        if not any(table in piece.present for piece in pieces):
+        if (lists := sum(piece.begun.count(table) for piece in pieces)) > 1:
+            raise InputError(f"{path}: the key `{table}` appears more than once at the top level; join its lists")
+        if not lists:
             raise InputError(f"{path}: not COCO annotations: there is no `{table}` list at the top level")
 
     categories = _categories(path, chain.from_iterable(piece.categories for piece in pieces))

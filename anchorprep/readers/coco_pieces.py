@@ -21,7 +21,7 @@ import msgspec
 from anchorprep import limits
 from anchorprep.errors import InputError, not_utf8
 from anchorprep.files import storage
-from anchorprep.readers.coco_records import END_MARK, Tables, decode_tables
+from anchorprep.readers.coco_records import CUT_MARK, Tables, decode_tables
 from anchorprep.workers import Workers
 
 PIECE_BYTES = 2 << 20
@@ -152,10 +152,10 @@ def _cut_near(text: _Text, mark: int, piece_bytes: int) -> tuple[int, str] | Non
 
 def _piece_to(text: _Text, start: int, table: str | None, end: int | None) -> _Piece | None:
     """None if `end` proves not to be a boundary."""
-    opening = b'{"%b":[' % table.encode() if table else b""
+    opening = b'{"%b":[%b,' % (table.encode(), CUT_MARK) if table else b""
     body = text.read(start, end - start) if end else _rest(text, start)
     try:
-        return _Piece(start, table, end, _decode(b"".join([opening, body, END_MARK if end else b""])))
+        return _Piece(start, table, end, _decode(b"".join([opening, body, CUT_MARK + b"]}" if end else b""])))
     except msgspec.ValidationError as error:
         cause = re.sub(r"\[\d+\]", "[…]", str(error))  # the index counts from the piece's start
         raise InputError(f"{text.path}: not COCO annotations: {cause}") from None
@@ -179,11 +179,16 @@ def _rest(text: _Text, start: int) -> bytes:
 
 def _decode(piece: bytes) -> Tables:
     try:
-        return decode_tables(piece)
+        tables = decode_tables(piece)
     except msgspec.DecodeError:
         if (mended := _without_nan(piece)) == piece:
             raise
-    return decode_tables(mended)
+        tables = decode_tables(mended)
+    # The decoder keeps only the last of a repeated key. A second, slower look is needed only if a name recurs.
+    if any(piece.count(b'"%b"' % table.encode()) > 1 for table in tables.begun):
+        pairs = json.loads(piece.decode("latin-1"), object_pairs_hook=list, parse_int=len, strict=False)
+        tables.begun = [key for key, _ in pairs if key in tables.begun]
+    return tables
 
 
 def _without_nan(piece: bytes) -> bytes:

@@ -15,9 +15,9 @@ from anchorprep.readers.parsed import is_set, numbers, texts
 
 NO_ID = np.iinfo(np.int64).min
 OTHER_TABLE = "other"
-# Closes a piece's open array; the table that then ends with it is the one that the next piece continues.
-END_MARK = b'{"id":"\\u0000end","bbox":[0,0,0,0]}]}'
-_END_ID = "\0end"
+# A record put at each cut: a table that starts with it began in an earlier piece; one that ends with it goes on.
+CUT_MARK = b'{"id":"\\u0000cut","bbox":[0,0,0,0]}'
+_CUT_ID = "\0cut"
 
 Id = int | str | None
 
@@ -78,7 +78,7 @@ class _Document(Struct, Generic[A]):
 class Tables(Struct):
     """The records in one stretch of a file. Ids are integers where all fit, otherwise objects."""
 
-    present: list[str]  # the tables that appear here
+    begun: list[str]  # the tables that begin here
     open_table: str  # the one that goes on in the next stretch
     categories: list[tuple[Id, str]]
     image_columns: tuple[Array, Array]  # id (I,), size (2, I)
@@ -108,18 +108,21 @@ def convert_tables(dataset: Any) -> Tables:
 
 
 def _tables(document: _Document[Any], read_boxes: Callable[[list[Any]], tuple[Array, Array, str | None]]) -> Tables:
-    present, open_table = [], OTHER_TABLE
+    begun, open_table = [], OTHER_TABLE
     for table in document.__struct_fields__:
         if (records := getattr(document, table)) is not None:
-            present.append(table)
-            if records and records[-1].id == _END_ID:
+            if records and records[0].id == _CUT_ID:
+                del records[0]
+            else:
+                begun.append(table)
+            if records and records[-1].id == _CUT_ID:
                 open_table = table
                 records.pop()
     images, annotations = document.images or [], document.annotations or []
     corners, from_mask, wrong_kind = read_boxes(annotations)
     corners[2:] += corners[:2]
     return Tables(
-        present,
+        begun,
         open_table,
         [(_id(record.id), "" if record.name is None else str(record.name)) for record in document.categories or []],
         (

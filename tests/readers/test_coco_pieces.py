@@ -1,5 +1,6 @@
 import gzip
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anchorprep import InputError, limits
-from anchorprep.readers import coco_records
+from anchorprep.readers import coco, coco_records
 from anchorprep.readers.coco_pieces import decode_pieces
 from anchorprep.workers import Workers
-from tests.support import random_coco, write, write_coco
+from tests.support import assert_refused, random_coco, write, write_coco
 
 RECORD = {"id": 1, "image_id": 1, "file_name": "x", "bbox": [1, 1, 9, 9]}
 DECOYS = st.recursive(
@@ -35,6 +36,7 @@ def test_any_cuts_give_the_same_records(decoys, piece_bytes, indent, packed, dat
     path = write("a.json.gz", gzip.compress(text)) if packed else write("a.json", text)
 
     pieces = list(decode_pieces(path, Workers(), piece_bytes))
+    assert sorted(table for piece in pieces for table in piece.begun) == ["annotations", "categories", "images"]
     assert [name for piece in pieces for name in piece.file_names] == [
         image["file_name"] for image in document["images"]
     ]
@@ -64,3 +66,12 @@ def test_a_stretch_without_records_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "JSON_PIECE_BYTES", 10_000)
     with pytest.raises(InputError, match="no boundary"):
         list(decode_pieces(write("a.json.gz", gzip.compress(b"{" + b" " * 50_000)), Workers(), 1000))
+
+
+@pytest.mark.parametrize("piece_bytes", [200, 700, 5000, 1 << 20])
+@pytest.mark.parametrize("table", ["images", "annotations", "categories"])
+def test_a_repeated_table_is_refused_wherever_the_cuts_fall(monkeypatch, table, piece_bytes):
+    monkeypatch.setattr(coco, "decode_pieces", partial(decode_pieces, piece_bytes=piece_bytes))
+    document = random_coco(20)
+    text = f'{json.dumps(document)[:-1]}, "{table}": {json.dumps(document[table][:3])}}}'
+    assert_refused(write("a.json", text), f"`{table}` appears more than once")
