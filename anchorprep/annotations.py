@@ -8,8 +8,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anchorprep.arrays import Array, offsets_of
+from anchorprep.arrays import Array, joined, offsets_of
 from anchorprep.resize import Resize, placement
+
+Summary = dict[str, Any]  # what --json prints
 
 NOT_SELECTED = "class_not_selected"
 _IMAGES_AT_ONCE = 4096  # keeps temporaries small
@@ -113,7 +115,7 @@ class Annotations(Rows, frozen=True):
         origins = {source.voc_origin for source in self.sources} - {None}
         return origins.pop() if len(origins) == 1 else None
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "images": len(self.image_id),
             "boxes": len(self.box_id) + len(self.skipped),
@@ -149,11 +151,9 @@ class Annotations(Rows, frozen=True):
             return parts[0]
         return replace(
             parts[-1],
-            **{name: np.concatenate([getattr(part, name) for part in parts], -1) for name in Rows.__struct_fields__},
+            **joined(parts, Rows.__struct_fields__),
             sources=tuple(source for part in parts for source in part.sources),
-            skipped=Skipped(
-                *(np.concatenate([getattr(part.skipped, name) for part in parts]) for name in Skipped.__struct_fields__)
-            ),
+            skipped=Skipped(**joined([part.skipped for part in parts], Skipped.__struct_fields__)),
             repaired=dict(sorted(sum((Counter(part.repaired) for part in parts), Counter[str]()).items())),
             warnings=tuple(warning for part in parts for warning in part.warnings),
         )

@@ -1,6 +1,6 @@
 """Operations on runs of consecutive rows, such as the boxes of each image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,16 @@ def ranges(starts: Array, counts: Array) -> Array:
     rows: Array = (starts + counts - counts.cumsum()).repeat(counts)
     rows += np.arange(len(rows))
     return rows
+
+
+def positions(counts: Array) -> Array:
+    """Each row's position within its run: [2, 0, 1] → [0, 1, 0]."""
+    return ranges(np.zeros_like(counts), counts)
+
+
+def joined(parts: Sequence[object], names: Iterable[str]) -> dict[str, Array]:
+    """These columns of all the parts, each laid end to end along its last axis."""
+    return {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names}
 
 
 def run_heads(keys: Array) -> Array:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from anchorprep import __version__
@@ -15,6 +16,7 @@ from anchorprep.errors import InputError
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 _FEWEST_TASKS = 3  # any fewer are done before workers would have started
@@ -38,7 +40,7 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def spreads(self, total: int) -> bool:
+    def _spreads(self, total: int) -> bool:
         """Whether that many tasks would leave this process."""
         if self._scheduler:
             return total > 0
@@ -46,12 +48,17 @@ class Workers:
 
     def run(self, tasks: Iterable[Callable[[], T]], total: int, label: str) -> Iterator[T]:
         """Each task's result, in order. Tasks must pickle, and be safe to run twice."""
-        results = self._spread(self._started(total), tasks) if self.spreads(total) else (task() for task in tasks)
+        results = self._spread(self._started(total), tasks) if self._spreads(total) else (task() for task in tasks)
         if not self._progress or total < 2:
             return results
         from tqdm import tqdm
 
         return iter(tqdm(results, label, total, leave=False, file=sys.stderr))
+
+    def in_batches(self, work: Callable[[Sequence[S]], T], items: Sequence[S], size: int, label: str) -> list[T]:
+        """The result of `work` on each run of `size` items."""
+        starts = range(0, len(items), size)
+        return list(self.run((partial(work, items[start : start + size]) for start in starts), len(starts), label))
 
     def _spread(self, executor: Executor, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         pending: deque[Future[T]] = deque()

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-PRESETS = "yolov2 yolov2-voc yolov3 yolov3-tiny yolov4 yolov5 tinyssd ssd300 retinanet atss".split()  # noqa: SIM905
+from anchorprep.cli import options
+
+PRESETS = options.PRESETS.split(", ")
 Commands = dict[str, list[object]]
 
 

@@ -1,6 +1,6 @@
 """Draw synthetic images, run `kmeans` and `encode`, train a tiny YOLO from the shards, and score unseen images.
 
-Needs PyTorch, and about two minutes on two CPU cores.
+Needs PyTorch, and about a minute on two CPU cores.
 """
 
 import json

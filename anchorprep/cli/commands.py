@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from anchorprep.annotations import Summary
 from anchorprep.cli import text
 from anchorprep.config.anchors import with_pasted_anchors
 from anchorprep.config.load import load_config
 from anchorprep.config.model import Config
 from anchorprep.errors import InputError
-from anchorprep.jobs.inputs import Job, Summary
+from anchorprep.jobs.inputs import Job
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.resize import parse_size
 from anchorprep.workers import Workers

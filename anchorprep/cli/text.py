@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 from itertools import islice
 
-from anchorprep.annotations import Annotations
+from anchorprep.annotations import Annotations, Summary
 from anchorprep.report import tables
-from anchorprep.report.tables import Summary, Table, printable
+from anchorprep.report.tables import Table, printable
 
 _SKIPS_NAMED = 5
 

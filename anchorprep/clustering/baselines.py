@@ -14,7 +14,7 @@ _MOST_ROUNDS = 300  # mean updates under an IoU distance need not converge
 def iou_means(bins: Bins, k: int, seed: int) -> Array:
     """Textbook k-means with the distance 1 − IoU: assign each box, move each anchor to its boxes' mean."""
     require_shapes(bins, k)
-    shapes = np.exp(bins.log_sum / bins.weight)
+    shapes = bins.shapes
     anchors = shapes[:, seed_anchors(bins, OBJECTIVES["iou"], k, 1, np.random.default_rng(seed))[0]]
     for _ in range(_MOST_ROUNDS):
         owner, iou = best_anchors(shapes, anchors)
@@ -32,7 +32,7 @@ def euclidean_means(bins: Bins, k: int, seed: int) -> Array:
     from sklearn.cluster import KMeans
 
     require_shapes(bins, k)
-    points = np.exp(bins.log_sum / bins.weight).T
+    points = bins.shapes.T
     return by_area(KMeans(k, n_init=10, random_state=seed).fit(points, sample_weight=bins.weight).cluster_centers_.T)
 
 

@@ -29,6 +29,12 @@ class Bins(Struct, frozen=True):
         return mean
 
     @property
+    def shapes(self) -> Array:
+        """(2, M) mean width and height, in float64."""
+        shapes: Array = np.exp(self.log_sum / self.weight)
+        return shapes
+
+    @property
     def share(self) -> Array:
         """(M,) weights that sum to 1."""
         share: Array = (self.weight / self.weight.sum()).astype(np.float32)

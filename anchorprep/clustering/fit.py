@@ -106,7 +106,7 @@ def _breed(parents: Array, bins: Bins, reach: float, random: np.random.Generator
 
 def _without_idle(anchors: Array, bins: Bins, objective: Objective) -> Array:
     """Move each anchor that is no box's best onto the shape that is served worst."""
-    shapes, k = np.exp(bins.log_sum / bins.weight), anchors.shape[1]
+    shapes, k = bins.shapes, anchors.shape[1]
     for _ in range(k):
         owner, _ = best_anchors(shapes, anchors, objective.similarity)
         idle = np.flatnonzero(np.bincount(owner, minlength=k) == 0)

@@ -6,13 +6,12 @@ from functools import lru_cache
 import numpy as np
 from msgspec import Struct
 
-from anchorprep.annotations import NOT_SELECTED, Annotations, Rows
-from anchorprep.arrays import Array
+from anchorprep.annotations import NOT_SELECTED, Annotations, Rows, Summary
+from anchorprep.arrays import Array, joined
 from anchorprep.clustering.objectives import best_anchors
 from anchorprep.config.model import Config
 from anchorprep.errors import about
 from anchorprep.jobs.fitting import anchor_summary, mean
-from anchorprep.jobs.inputs import Summary
 from anchorprep.targets.encoder import Encoder
 from anchorprep.targets.result import Status, Targets
 
@@ -47,8 +46,8 @@ class Outcome(Struct, frozen=True):
 
     @staticmethod
     def join(parts: list["Outcome"]) -> "Outcome":
-        per_box = (np.concatenate([getattr(part, name) for part in parts]) for name in ("code", "targets", "shape_iou"))
-        return Outcome(*per_box, load=np.sum([part.load for part in parts], axis=0))  # type: ignore[misc]
+        per_box = joined(parts, ("code", "targets", "shape_iou"))
+        return Outcome(**per_box, load=np.sum([part.load for part in parts], axis=0))
 
     def summary(self, annotations: Annotations, config: Config) -> Summary:
         assigned, rescued, lost = (int(np.count_nonzero(self.code == status)) for status in list(Status)[:3])
@@ -73,7 +72,7 @@ def shard_starts(box_count: Array, images: int | None = None) -> range:
 
 def assign(rows: Rows, config: Config, rescue_iou: float | None) -> Iterator[tuple[Rows, Targets, Outcome]]:
     """One row group at a time."""
-    encoder = _encoder(config, rescue_iou)
+    encoder = encoder_for(config, rescue_iou)
     for group in rows.split(range(0, len(rows.box_count), _ROW_GROUP_IMAGES)):
         corners = group.input_corners(config.size, config.resize)
         with about(f"near the image {group.file_name[group.box_count.argmax()]!r}"):
@@ -91,5 +90,6 @@ def assign(rows: Rows, config: Config, rescue_iou: float | None) -> Iterator[tup
 
 
 @lru_cache(maxsize=1)
-def _encoder(config: Config, rescue_iou: float | None) -> Encoder:
+def encoder_for(config: Config, rescue_iou: float | None = None) -> Encoder:
+    """One for each process, rather than one for each shard."""
     return Encoder(config, rescue=rescue_iou is not None, rescue_iou=rescue_iou or 0)

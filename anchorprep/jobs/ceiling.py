@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anchorprep.annotations import Annotations
-from anchorprep.arrays import Array, offsets_of, owners
-from anchorprep.jobs.inputs import Summary
+from anchorprep.annotations import Annotations, Summary
+from anchorprep.arrays import Array, offsets_of, owners, stable_order
 from anchorprep.jobs.stored import decoded_boxes, source_xywh
+from anchorprep.targets.dense import slot_owners
 from anchorprep.targets.encoder import Encoder
-from anchorprep.targets.pairs import winners
 from anchorprep.targets.result import Targets
 from anchorprep.workers import Workers
 
@@ -25,7 +24,7 @@ class Detections(NamedTuple):
 
 def perfect_detections(columns: dict[str, Array], targets: Targets, encoder: Encoder) -> Detections:
     """A slot can predict only one box, and a box that several slots predict is reported once."""
-    predicted = winners(targets.image * encoder.priors.slots + encoder.slots(targets), targets.iou)
+    predicted = slot_owners(targets, encoder.slots(targets), encoder.priors)
     rows, xyxy = decoded_boxes(encoder, targets, predicted)
     image = targets.box_image[rows]
     per_image = np.bincount(image, minlength=len(targets.box_count))
@@ -44,7 +43,7 @@ def average_precision(annotations: Annotations, shards: list[Detections], worker
 
 
 def _by_class(box_class: Array, annotations: Annotations, *columns: Array) -> list[tuple[Array, ...]]:
-    order = np.argsort(box_class, kind="stable")
+    order = stable_order(box_class)
     bounds = offsets_of(np.bincount(box_class, minlength=len(annotations.classes)))[1:-1]
     return list(zip(*(np.split(column[order], bounds) for column in columns)))
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from anchorprep.annotations import Annotations, Rows
+from anchorprep.annotations import Annotations, Rows, Summary
 from anchorprep.arrays import Array, owners
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.config.model import Config
@@ -14,7 +14,7 @@ from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.jobs import fitting
 from anchorprep.jobs.assignment import Gates, Outcome, assign, shard_starts
-from anchorprep.jobs.inputs import Job, Summary
+from anchorprep.jobs.inputs import Job
 from anchorprep.report.tables import markdown
 from anchorprep.targets.priors import Priors
 from anchorprep.targets.result import STATUS_NAMES, Status

@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from anchorprep.annotations import Summary
 from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
-from anchorprep.jobs.inputs import Summary, require_safe_outputs
+from anchorprep.jobs.inputs import require_safe_outputs
 from anchorprep.jobs.stored import decoded_boxes, source_xywh
 from anchorprep.shards.manifest import Manifest, read_manifest
 from anchorprep.shards.parquet import read_shard

@@ -6,12 +6,12 @@ from hashlib import sha256
 
 from msgspec.structs import asdict
 
-from anchorprep.annotations import Rows
+from anchorprep.annotations import Rows, Summary
 from anchorprep.arrays import Array
 from anchorprep.config.model import Config
 from anchorprep.files import storage
 from anchorprep.jobs.assignment import Gates, Outcome, assign, shard_starts
-from anchorprep.jobs.inputs import Job, Summary
+from anchorprep.jobs.inputs import Job
 from anchorprep.shards.manifest import (
     FORMAT,
     FORMAT_VERSION,

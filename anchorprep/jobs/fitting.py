@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anchorprep import limits
+from anchorprep.annotations import Summary
 from anchorprep.arrays import Array
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, fit_bins, require_shapes
@@ -16,7 +17,6 @@ from anchorprep.config.anchors import require_divisible, with_anchors
 from anchorprep.config.model import Config, SideRatio
 from anchorprep.config.rules import SMALLEST_ANCHOR, validate
 from anchorprep.errors import InputError
-from anchorprep.jobs.inputs import Summary
 from anchorprep.targets.priors import Priors
 
 

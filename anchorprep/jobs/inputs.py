@@ -13,9 +13,8 @@ from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
+from anchorprep.shards.manifest import DATA, MANIFEST
 from anchorprep.workers import Workers
-
-Summary = dict[str, Any]
 
 
 class Job(Struct, frozen=True):
@@ -23,7 +22,7 @@ class Job(Struct, frozen=True):
     config: Config
     options: ReadOptions
     workers: Workers
-    on_read: Callable[[Annotations], None] = lambda _: None  # told what was read, before the work starts
+    on_read: Callable[[Annotations], None]  # told what was read, before the work starts
 
     def read(self, outputs: Iterable[str | None] = ()) -> tuple[Annotations, Config]:
         """The annotations, and the config completed with their classes and origin. No output may be a source."""
@@ -46,11 +45,7 @@ def require_safe_outputs(outputs: Iterable[str | None], inputs: Iterable[str] = 
     """Refuse an output file that is an input, a folder, part of an encoded data set or another output."""
     paths = [path if storage.is_remote(path) else os.path.realpath(path) for path in filter(None, outputs)]
     for path in paths:
-        folder = storage.parent(path)
-        data_set = (
-            storage.parent(folder) if folder.endswith("/data") else folder if path.endswith("/manifest.json") else ""
-        )
-        if data_set and storage.is_file(f"{data_set}/manifest.json") and storage.is_folder(f"{data_set}/data"):
+        if data_set := _data_set_of(path):
             raise InputError(f"{path}: would be part of the data set in {data_set}; choose another place")
         if storage.is_folder(path):
             raise InputError(f"{path}: is a folder; name a file to write")
@@ -60,6 +55,16 @@ def require_safe_outputs(outputs: Iterable[str | None], inputs: Iterable[str] = 
         for file in inputs:
             if path := existing.get(_identity(file), ""):
                 raise InputError(f"{path}: is an input, and would be overwritten; choose another name")
+
+
+def _data_set_of(path: str) -> str | None:
+    """The encoded folder whose manifest this is, or whose data folder holds it."""
+    folder = storage.parent(path)
+    if folder.endswith(f"/{DATA}"):
+        folder = storage.parent(folder)
+    elif not path.endswith(f"/{MANIFEST}"):
+        return None
+    return folder if storage.is_file(f"{folder}/{MANIFEST}") and storage.is_folder(f"{folder}/{DATA}") else None
 
 
 def _identity(path: str) -> object:

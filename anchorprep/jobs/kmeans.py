@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from anchorprep.annotations import Annotations
+from anchorprep.annotations import Annotations, Summary
 from anchorprep.arrays import Array, owners
 from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.clustering.fit import require_shapes
@@ -15,7 +15,7 @@ from anchorprep.errors import InputError, about
 from anchorprep.files import storage
 from anchorprep.jobs import fitting
 from anchorprep.jobs.fitting import Recipe
-from anchorprep.jobs.inputs import Job, Summary
+from anchorprep.jobs.inputs import Job
 from anchorprep.report.formats import picture_format
 from anchorprep.targets.priors import Priors
 

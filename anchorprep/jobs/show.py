@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from anchorprep.arrays import Array, offsets_of
+from anchorprep.annotations import Summary
+from anchorprep.arrays import Array
 from anchorprep.config.model import Config
 from anchorprep.errors import InputError
 from anchorprep.files import storage
-from anchorprep.jobs.inputs import Summary, require_safe_outputs
-from anchorprep.readers.images import ImageIndex, open_image
+from anchorprep.jobs.inputs import require_safe_outputs
+from anchorprep.readers.images import ImageIndex, open_image, require_images_folder
 from anchorprep.report import picture, plots
 from anchorprep.report.formats import picture_format
 from anchorprep.resize import resize_image
 from anchorprep.shards.manifest import read_manifest
 from anchorprep.shards.parquet import read_shard
+from anchorprep.shards.schema import group_offsets, lists_of
 from anchorprep.targets.encoder import Encoder
-from anchorprep.targets.result import GROUPS, Targets
+from anchorprep.targets.result import Targets
 
 
 def show(folder: str, image_id: str, source: int | None, images: str | None, output: str) -> Summary:
@@ -34,27 +36,18 @@ def show(folder: str, image_id: str, source: int | None, images: str | None, out
         choices = " or ".join(f"--source {columns['source'][row]}" for columns, row in found)
         raise InputError(f"{folder}: several sources have the image id {image_id!r}; pass {choices}")
     columns, row = found[0]
-    if images and not storage.is_folder(images):
-        raise InputError(f"{images}: --images must be a folder")
+    require_images_folder(images)
 
     file_name = columns["file_name"][row]
     nearby = [storage.join(base, name) for base in (".", storage.parent(folder)) for name in ("images", "JPEGImages")]
     index = ImageIndex([images], images) if images else ImageIndex(nearby, ".")
     photo = index.find_one(file_name) if file_name else None
     require_safe_outputs([output], filter(None, [photo]))
-    targets = _targets_of(columns, row)
+    targets = Targets.from_columns(lists_of(columns, group_offsets(columns), np.array([row])))
     pixels = _input_pixels(photo, (int(columns["width"][row]), int(columns["height"][row])), manifest.config)
     figure = picture.draw(file_name or image_id, pixels, targets, Encoder(manifest.config), manifest.classes)
     storage.write_atomic(output, plots.render(figure, file_format))
     return {"file_name": file_name, "photo": photo, "boxes": len(targets.box_code), "targets": len(targets.tx)}
-
-
-def _targets_of(columns: dict[str, Array], row: int) -> Targets:
-    one: dict[str, Array] = {}
-    for count, names in GROUPS.items():
-        rows = slice(*offsets_of(columns[count])[row : row + 2])
-        one |= {count: columns[count][row : row + 1]} | {name: columns[name][rows] for name in names}
-    return Targets(**one)
 
 
 def _input_pixels(path: str | None, size: tuple[int, int], config: Config) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anchorprep.arrays import Array, run_heads
+from anchorprep.arrays import Array, run_heads, stable_order
 from anchorprep.targets.encoder import Encoder
 from anchorprep.targets.result import Targets
 
@@ -10,7 +10,7 @@ from anchorprep.targets.result import Targets
 def decoded_boxes(encoder: Encoder, targets: Targets, rows: Array) -> tuple[Array, Array]:
     """The distinct boxes of these targets, as rows of the box columns, each decoded from one of its targets."""
     box_row = targets.box_row
-    rows = rows[np.argsort(box_row[rows], kind="stable")]
+    rows = rows[stable_order(box_row[rows])]
     rows = rows[run_heads(box_row[rows])]
     return box_row[rows], encoder.decode(targets.values[rows], encoder.slots(targets)[rows])
 

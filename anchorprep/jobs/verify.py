@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from anchorprep.annotations import Annotations
+from anchorprep.annotations import Annotations, Summary
 from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
+from anchorprep.jobs.assignment import encoder_for
 from anchorprep.jobs.ceiling import Detections, average_precision, perfect_detections
-from anchorprep.jobs.inputs import Summary
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
 from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
@@ -31,7 +31,8 @@ def verify(folder: str, sources: list[str], options: ReadOptions, workers: Worke
         manifest = read_manifest(folder)
     except InputError as error:
         return {"failed": [str(error)]}
-    failed = [f"{folder}: {file} is not in the manifest; remove it" for file in unlisted_files(folder, manifest)]
+    strays = unlisted_files(folder, manifest.shards)
+    failed = [f"{folder}: {file} is not in the manifest; remove it" for file in strays]
     check = partial(_verify_shard, storage.absolute(folder), replace(manifest, shards=[]), bool(sources))
     results = list(workers.run((partial(check, shard) for shard in manifest.shards), len(manifest.shards), "verifying"))
     failed += [result for result in results if isinstance(result, str)]
@@ -58,7 +59,7 @@ def _verify_shard(
         columns = read_shard(folder, manifest, shard)
     except InputError as error:
         return str(error)
-    targets, encoder = Targets.from_columns(columns), Encoder(manifest.config)
+    targets, encoder = Targets.from_columns(columns), encoder_for(manifest.config)
     for fault in _faults(columns, targets, encoder, len(manifest.classes)):
         return f"{storage.join(folder, shard.file)}: {fault}; run `anchorprep encode` again"
     totals = [*np.bincount(targets.box_code, minlength=Status.SKIPPED).tolist(), len(targets.tx)]

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from math import nan
 from typing import Any, Generic, TypeVar
 
@@ -193,12 +194,11 @@ def _id(value: Any) -> Id:
 
 
 def _ids(values: list[Any]) -> Array:
-    for convert in (None, _id):
-        values = list(map(convert, values)) if convert else values
-        try:
-            return np.frombuffer(array("q", values), np.int64)
-        except (TypeError, OverflowError):
-            continue
+    with suppress(TypeError, OverflowError):
+        return np.frombuffer(array("q", values), np.int64)
+    values = list(map(_id, values))
+    with suppress(TypeError, OverflowError):
+        return np.frombuffer(array("q", values), np.int64)
     return texts(values)
 
 

@@ -5,13 +5,14 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from math import nan
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from anchorprep.arrays import Array
+from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.names import canonical
 from anchorprep.workers import Workers
@@ -32,6 +33,11 @@ def is_image(name: str) -> bool:
 def stem(name: str) -> str:
     """The name less an image suffix; other dots stay."""
     return name.rpartition(".")[0] if is_image(name) else name
+
+
+def require_images_folder(folder: str | None) -> None:
+    if folder and not storage.is_folder(folder):
+        raise InputError(f"{folder}: --images must be a folder")
 
 
 class ImageIndex:
@@ -72,11 +78,8 @@ class ImageIndex:
 
 def image_sizes(paths: Sequence[str | None], workers: Workers) -> Array:
     """(2, I) widths and heights as displayed, EXIF rotation applied; NaN where there is no readable header."""
-    starts = range(0, len(paths), _FILES_PER_TASK)
-    tasks = (partial(_sizes, paths[start : start + _FILES_PER_TASK]) for start in starts)
-    return (
-        np.array([size for part in workers.run(tasks, len(starts), "images") for size in part], float).reshape(-1, 2).T
-    )
+    parts = workers.in_batches(_sizes, paths, _FILES_PER_TASK, "images")
+    return np.array([size for part in parts for size in part], float).reshape(-1, 2).T
 
 
 def _sizes(paths: Sequence[str | None]) -> list[tuple[float, float]]:

@@ -1,4 +1,4 @@
-"""The box that encloses a COCO mask."""
+"""The box that encloses a polygon or a COCO mask."""
 
 import re
 from typing import Any
@@ -20,9 +20,14 @@ def mask_box(mask: Any) -> list[float] | None:
     polygons = mask if all(isinstance(polygon, list) for polygon in mask) else [mask]
     if not any(polygons) or any(len(polygon) % 2 for polygon in polygons):
         return None
-    points = numbers([value for polygon in polygons for value in polygon]).reshape(-1, 2)
-    (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+    left, top, right, bottom = enclosing_corners([value for polygon in polygons for value in polygon])
     return [left, top, right - left, bottom - top]
+
+
+def enclosing_corners(coordinates: list[Any]) -> list[float]:
+    """x, y, x, y, … however written → the corners of the box round those points."""
+    points = numbers(coordinates).reshape(-1, 2)
+    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
 
 
 def _rle_box(counts: Any, size: Any) -> list[float] | None:

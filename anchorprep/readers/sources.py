@@ -13,6 +13,7 @@ from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.names import canonical
 from anchorprep.readers.clean import clean
+from anchorprep.readers.images import require_images_folder
 from anchorprep.readers.parsed import Parsed, ReadOptions
 from anchorprep.resize import Size, parse_size
 from anchorprep.workers import Workers
@@ -64,7 +65,8 @@ def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers)
     annotations = Annotations.join(parts)
 
     names = ", ".join(source.path for source in annotations.sources)
-    if unknown := [name for name in options.subset or () if name not in declared.union(options.classes or ())]:
+    known = declared.union(options.classes or ())
+    if unknown := [name for name in options.subset or () if name not in known]:
         raise InputError(f"{names}: has no class {unknown[0]!r}; the classes are {', '.join(sorted(declared)[:100])}")
     if annotations.box_ignored.all():
         summary = annotations.summary()
@@ -78,8 +80,7 @@ def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers)
 def _validate(sources: Sequence[Any], options: ReadOptions) -> None:
     if not sources:
         raise InputError("there are no sources to read")
-    if options.images and not storage.is_folder(options.images):
-        raise InputError(f"{options.images}: --images must be a folder")
+    require_images_folder(options.images)
     if options.image_size and not all(1 <= side <= limits.IMAGE_SIDE for side in options.image_size):
         raise InputError(f"--image-size: each side must be from 1 to {limits.IMAGE_SIDE:,}")
     if options.voc_origin not in (None, 0, 1):
@@ -111,11 +112,12 @@ def _parse(source: Any, options: ReadOptions, workers: Workers) -> Parsed:
 def _parse_many_files(path: str, is_folder: bool, suffix: str, options: ReadOptions, workers: Workers) -> Parsed:
     from anchorprep.readers import voc
 
-    folder = path if is_folder else voc.annotation_folder(path) if suffix == ".txt" else None
-    files = storage.walk(folder) if folder else []
-    if folder and (xml_files := list(filter(voc.is_xml, files))):
-        lines = None if is_folder else storage.read_text(path, limits.LIST_FILE_BYTES).splitlines()
-        return voc.parse_voc(path, folder, xml_files, lines, options, workers)
+    files = storage.walk(path) if is_folder else []
+    if xml_files := list(filter(voc.is_xml, files)):
+        return voc.parse_voc(path, path, xml_files, None, options, workers)
+    if not is_folder and suffix == ".txt" and (near := voc.annotations_near(path)):
+        lines = storage.read_text(path, limits.LIST_FILE_BYTES).splitlines()
+        return voc.parse_voc(path, *near, lines, options, workers)
 
     from anchorprep.readers import yolo, yolo_layout
 

@@ -1,12 +1,11 @@
 """Pascal VOC: a folder of XML files, or a split list that picks some of them."""
 
-from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from anchorprep.annotations import Source
-from anchorprep.arrays import Array, offsets_of, owners, ranges
+from anchorprep.arrays import Array, joined, offsets_of, owners, positions, ranges
 from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.names import canonical
@@ -16,21 +15,24 @@ from anchorprep.readers.voc_xml import parse_files
 from anchorprep.workers import Workers
 
 _FILES_PER_TASK = 400
+_ARRAY_COLUMNS = ("size", "counts", "corners", "difficult", "rotated")
 
 
 def is_xml(name: str) -> bool:
     return name[-4:].lower() == ".xml"
 
 
-def annotation_folder(split_list: str) -> str | None:
-    """The Annotations folder near a list such as ImageSets/Main/train.txt, or the list's own if it holds XML."""
+def annotations_near(split_list: str) -> tuple[str, list[str]] | None:
+    """The Annotations folder near a list such as ImageSets/Main/train.txt, or the list's own; and its XML files."""
     folder = beside = storage.parent(split_list)
     for _ in range(3):
-        for name in storage.children(folder):
-            if name.lower() == "annotations" and any(map(is_xml, storage.walk(storage.join(folder, name)))):
-                return storage.join(folder, name)
-        if folder == beside and any(map(is_xml, storage.children(folder))):
-            return folder
+        names = storage.children(folder)
+        places = [storage.join(folder, name) for name in names if name.lower() == "annotations"]
+        if folder == beside and any(map(is_xml, names)):
+            places.append(folder)
+        for place in places:
+            if files := list(filter(is_xml, storage.walk(place))):
+                return place, files
         folder = storage.parent(folder)
     return None
 
@@ -50,13 +52,8 @@ def parse_voc(
     images = np.arange(len(ids)) if lines is None else _listed(source, lines, ids, folder)
 
     # Class names and the origin come from the whole folder, so that all its splits agree.
-    starts = range(0, len(paths), _FILES_PER_TASK)
-    tasks = (partial(parse_files, paths[start : start + _FILES_PER_TASK]) for start in starts)
-    parts = list(workers.run(tasks, len(starts), "reading"))
-    size, counts, corners, difficult, rotated = (
-        np.concatenate([getattr(part, name) for part in parts], axis=-1)
-        for name in ("size", "counts", "corners", "difficult", "rotated")
-    )
+    parts = workers.in_batches(parse_files, paths, _FILES_PER_TASK, "reading")
+    size, counts, corners, difficult, rotated = joined(parts, _ARRAY_COLUMNS).values()
     declared = list(chain.from_iterable(part.file_names for part in parts))
     names = list(chain.from_iterable(part.names for part in parts))
     classes = {name: index for index, name in enumerate(sorted(set(names) - {""}))}
@@ -65,7 +62,7 @@ def parse_voc(
     corners[:2] -= origin * (corners[:2] <= corners[2:])  # an inverted box must stay one
 
     boxes, counts = ranges(offsets_of(counts)[images], counts[images]), counts[images]
-    position = ranges(np.zeros_like(counts), counts)
+    position = positions(counts)
     beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
     pictures = ImageIndex([options.images] if options.images else beside)
     disagreement = f"{source}: has corners below 1, so it looks 0-based, but is read as 1-based; see --voc-origin"

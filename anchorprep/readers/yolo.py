@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from anchorprep.annotations import Source
-from anchorprep.arrays import Array, owners, ranges
+from anchorprep.arrays import Array, joined, owners, positions
 from anchorprep.errors import InputError
 from anchorprep.readers.images import image_sizes
 from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, distinct_names, path_text, texts
@@ -30,13 +30,9 @@ def parse_yolo(source: str, layout: Layout, options: ReadOptions, workers: Worke
     names = layout.names.names
     if names is None and options.classes and not any(map(str.isdecimal, options.classes)):
         names = list(options.classes)  # the labels' numbers can only mean these
-    starts = range(0, len(labels), _FILES_PER_TASK)
     parse = partial(parse_labels, class_count=len(names) if names else None, pose_columns=layout.names.pose_columns)
-    tasks = (partial(parse, labels[start : start + _FILES_PER_TASK]) for start in starts)
-    parts = list(workers.run(tasks, len(starts), "reading"))
-    counts, line, box_class, corners, from_polygon = (
-        np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in Labels.__struct_fields__
-    )
+    parts = workers.in_batches(parse, labels, _FILES_PER_TASK, "reading")
+    counts, line, box_class, corners, from_polygon = joined(parts, Labels.__struct_fields__).values()
     names = names or [""] * (int(box_class.max(initial=-1)) + 1)
     names = distinct_names(names, range(len(names)))
 
@@ -60,7 +56,7 @@ def parse_yolo(source: str, layout: Layout, options: ReadOptions, workers: Worke
         size=size,
         box_image=owners(counts),
         box_class=box_class,
-        box_id=ranges(np.zeros_like(counts), counts),
+        box_id=positions(counts),
         record=line,
         corners=corners,
         ignored=np.zeros(len(line), bool),

@@ -9,7 +9,8 @@ from anchorprep import limits
 from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
-from anchorprep.readers.parsed import number, numbers
+from anchorprep.readers.masks import enclosing_corners
+from anchorprep.readers.parsed import numbers
 
 _BEYOND_NORMALISED = 2  # a box that is twice the image on both sides was not written as fractions
 
@@ -79,6 +80,5 @@ def _as_box_row(row: list[str], pose_columns: int | None, place: str) -> list[st
         raise InputError(
             f"{place}: {len(row)} columns are no box or polygon; for poses, set kpt_shape in the data YAML"
         )
-    points = np.array([number(word) for word in row[1:]]).reshape(-1, 2)
-    (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+    left, top, right, bottom = enclosing_corners(row[1:])
     return [row[0], *map(repr, ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top))]

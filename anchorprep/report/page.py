@@ -7,9 +7,10 @@ from base64 import b64encode
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from anchorprep.annotations import Summary
 from anchorprep.arrays import Array
 from anchorprep.report import plots, tables
-from anchorprep.report.tables import Summary, Table
+from anchorprep.report.tables import Table
 
 _ROWS_ON_PAGE = 1000  # of each status
 _BOX_COLUMNS = {"file": "Image file", "class": "Class", "image_id": "Image id", "box_id": "Box id"}

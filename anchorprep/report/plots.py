@@ -9,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from anchorprep.annotations import Summary
 from anchorprep.arrays import Array
-from anchorprep.report.tables import Summary
 
 BLUE, ORANGE, INK = "#2f6fb3", "#d9480f", "#1f2933"
 LEVEL_COLOURS = ("#ffd43b", "#ff8c1a", "#e03131", "#cc5de8", "#2fb344", "#ffffff")

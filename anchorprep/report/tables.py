@@ -1,9 +1,9 @@
 """A check's summary as a verdict and tables, for the terminal, Markdown and the HTML page alike."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Summary = dict[str, Any]
+from anchorprep.annotations import Summary
 
 _WORTH_REFITTING = 0.02
 _MANY_LOST = 0.01

@@ -11,20 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorprep.arrays import Array, offsets_of, ranges
+from anchorprep.arrays import Array
 from anchorprep.errors import InputError
 from anchorprep.files import storage
 from anchorprep.resize import resize_image
 from anchorprep.shards.manifest import Manifest, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
-from anchorprep.shards.schema import IMAGE_COLUMNS, LIST_COLUMNS
+from anchorprep.shards.schema import FLAT_GROUPS, IMAGE_COLUMNS, group_offsets, lists_of
 from anchorprep.targets.dense import DenseLevel
 from anchorprep.targets.encoder import Encoder
 from anchorprep.targets.result import STATUS_NAMES, Targets
-
-_GROUPS = {
-    count: ["box_code" if name == "box_status" else name for name in group] for count, group in LIST_COLUMNS.items()
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +45,7 @@ class ShardDataset:
         self.folder = storage.absolute(os.fspath(folder))
         self.manifest = read_manifest(self.folder)
         self.config, self.classes = self.manifest.config, self.manifest.classes
-        if stray := [file for file in unlisted_files(self.folder, self.manifest) if file.endswith(".parquet")]:
+        if stray := [file for file in unlisted_files(self.folder, self.manifest.shards) if file.endswith(".parquet")]:
             raise InputError(f"{self.folder}: {stray[0]} is not in the manifest; remove it, or encode again")
         self.encoder = Encoder(self.config)
         self._rescued, self._dense = rescued, dense
@@ -57,7 +53,7 @@ class ShardDataset:
 
     def _open(self) -> None:
         self._columns = _mapped_columns(self.folder, self.manifest, self._rescued)
-        self._offsets = {count: offsets_of(self._columns[count]) for count in _GROUPS}
+        self._offsets = group_offsets(self._columns)
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker unpacks the shards for itself."""
@@ -76,7 +72,7 @@ class ShardDataset:
         if self._dense:
             levels = self.encoder.dense(self.batch([index]).targets)
             return row | {"levels": [DenseLevel(*(tensor[0] for tensor in level)) for level in levels]}
-        for count, names in _GROUPS.items():
+        for count, names in FLAT_GROUPS.items():
             rows = slice(*self._offsets[count][index : index + 2].tolist())
             row |= {name: self._columns[name][rows].copy() for name in names}
         row["box_status"] = STATUS_NAMES[row.pop("box_code")]
@@ -85,10 +81,7 @@ class ShardDataset:
     def batch(self, indices: ArrayLike) -> Batch:
         """These images, with their targets as `Encoder.encode` gives them. `encoder.dense` makes tensors of those."""
         index = np.asarray(indices, np.int64)
-        columns = {count: self._columns[count][index] for count in _GROUPS}
-        for count, names in _GROUPS.items():
-            rows = ranges(self._offsets[count][:-1][index], columns[count])
-            columns |= {name: self._columns[name].take(rows, axis=0) for name in names}
+        columns = lists_of(self._columns, self._offsets, index)
         images = {name: self._columns[name][index] for name in IMAGE_COLUMNS}
         return Batch(index, images, columns["box_id"], Targets.from_columns(columns))
 
@@ -142,8 +135,10 @@ class ShardDataset:
 
 def _mapped_columns(folder: str, manifest: Manifest, rescued: bool) -> dict[str, Array]:
     with ExitStack() as stack:
-        files = {name: stack.enter_context(tempfile.TemporaryFile()) for names in _GROUPS.values() for name in names}
-        per_image: dict[str, list[Array]] = {name: [] for name in (*IMAGE_COLUMNS, *_GROUPS)}
+        files = {
+            name: stack.enter_context(tempfile.TemporaryFile()) for names in FLAT_GROUPS.values() for name in names
+        }
+        per_image: dict[str, list[Array]] = {name: [] for name in (*IMAGE_COLUMNS, *FLAT_GROUPS)}
         for shard in manifest.shards:
             columns = read_shard(folder, manifest, shard)
             if not rescued:

@@ -90,7 +90,7 @@ def read_manifest(folder: str) -> Manifest:
     return manifest
 
 
-def unlisted_files(folder: str, manifest: Manifest) -> list[str]:
+def unlisted_files(folder: str, shards: list[Shard]) -> list[str]:
     """Tools that read the data folder never look at the manifest, so they would take these for shards."""
-    listed = {shard.file for shard in manifest.shards}
+    listed = {shard.file for shard in shards}
     return [file for name in storage.children(storage.join(folder, DATA)) if (file := f"{DATA}/{name}") not in listed]

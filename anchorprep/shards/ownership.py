@@ -4,23 +4,22 @@ from collections.abc import Iterator
 
 from anchorprep.errors import InputError
 from anchorprep.files import storage
-from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME, read_manifest
+from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME, read_manifest, unlisted_files
 
 
 def foreign_in_data(folder: str) -> Iterator[str]:
     """Our shards are those that our manifest lists or, failing that, those with our footer."""
-    listed = set()
+    listed = []
     if MANIFEST in storage.children(folder):
         try:
-            listed = {shard.file for shard in read_manifest(folder).shards}
+            listed = read_manifest(folder).shards
         except InputError as error:
             raise InputError(f"{error}. To do so here, empty {folder} yourself; it may not be anchorprep's") from None
-    for name in storage.children(storage.join(folder, DATA)):
-        if (file := f"{DATA}/{name}") not in listed:
-            from anchorprep.shards.parquet import is_shard
+    for file in unlisted_files(folder, listed):
+        from anchorprep.shards.parquet import is_shard
 
-            if not (SHARD_NAME.fullmatch(name) and is_shard(storage.join(folder, file))):
-                yield file
+        if not (SHARD_NAME.fullmatch(file.removeprefix(f"{DATA}/")) and is_shard(storage.join(folder, file))):
+            yield file
 
 
 def not_ours(folder: str, file: str) -> InputError:

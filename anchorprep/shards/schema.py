@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from anchorprep.arrays import Array, offsets_of
+from anchorprep.arrays import Array, offsets_of, ranges
 from anchorprep.targets.result import STATUS_NAMES, Status
 
 CONFIG_HASH_KEY = b"anchorprep.config_hash"
@@ -40,6 +40,10 @@ SCHEMA = pa.schema(
         *((name, pa.list_(item)) for group in LIST_COLUMNS.values() for name, item in group.items()),
     ]
 )
+# The same groups as flat NumPy columns, in which the status is a code.
+FLAT_GROUPS = {
+    count: ["box_code" if name == "box_status" else name for name in group] for count, group in LIST_COLUMNS.items()
+}
 _STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
 _STATUS_BYTES = np.array(_STATUSES, "S8")
 
@@ -71,6 +75,20 @@ def from_table(table: Any) -> dict[str, Array]:
             else:
                 columns[name] = _numpy(lists.values, name)
     return columns
+
+
+def group_offsets(columns: Mapping[str, Array]) -> dict[str, Array]:
+    return {count: offsets_of(columns[count]) for count in FLAT_GROUPS}
+
+
+def lists_of(columns: Mapping[str, Array], offsets: Mapping[str, Array], images: Array) -> dict[str, Array]:
+    """The counts and flat columns of these images alone; `offsets` are the columns' `group_offsets`."""
+    chosen = {}
+    for count, names in FLAT_GROUPS.items():
+        chosen[count] = columns[count][images]
+        rows = ranges(offsets[count][:-1][images], chosen[count])
+        chosen |= {name: columns[name].take(rows, axis=0) for name in names}
+    return chosen
 
 
 def _flat(values: Array, kind: Any) -> Any:

@@ -5,7 +5,7 @@ import numpy as np
 from anchorprep.arrays import Array
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Adaptive
-from anchorprep.targets.pairs import Boxes, Candidates, Match, Matcher, Pairs, by_iou, winners
+from anchorprep.targets.pairs import Boxes, Candidates, Match, Matcher, Pairs, best_per_slot
 from anchorprep.targets.priors import Priors
 from anchorprep.targets.windows import Windows
 
@@ -33,8 +33,7 @@ class AdaptiveMatcher(Matcher):
             threshold += iou.std(axis=1, dtype=np.float64, ddof=1).astype(np.float32)
         box, rank = chosen = (iou >= threshold[:, None]).nonzero()
         pairs = Pairs(box, self.priors.slot_at(shape[rank], column[chosen], row[chosen]), iou[chosen])
-        pairs = self._centred(pairs, boxes)
-        return Match(pairs.take(winners(pairs.keys(boxes), by_iou(pairs))))
+        return Match(best_per_slot(self._centred(pairs, boxes), boxes))
 
     def _nearest_cells(self, boxes: Boxes) -> tuple[Array, Array, Array]:
         """Shapes (C,), and columns and rows (N, C), of the nearest cells of all levels."""

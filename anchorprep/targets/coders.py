@@ -42,7 +42,9 @@ class Coder(ABC):
 
     def can_express(self, corners: Array, pairs: Pairs) -> Array:
         """Whether the activation can reach each pair's values."""
-        bounded = self.encode(corners.take(pairs.box, axis=1), pairs.slot)[2 : self.sigmoids]
+        if self.sigmoids < 4:  # a centre in its own cell always fits, and these sizes have no bound
+            return np.ones(len(pairs.box), bool)
+        bounded = self.encode(corners.take(pairs.box, axis=1), pairs.slot)[2:]
         return np.asarray((bounded < 1).all(axis=0))
 
     @abstractmethod

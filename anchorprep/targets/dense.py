@@ -11,10 +11,7 @@ from anchorprep.targets.result import Status, Targets
 
 
 class DenseLevel(NamedTuple):
-    """One level's tensors, each (images, rows, columns, anchors, ...).
-
-    Where boxes share a slot, the one with the highest IoU has it; of equals, the first.
-    """
+    """One level's tensors, each (images, rows, columns, anchors, ...)."""
 
     objectness: Array  # float32: 1 at a target, otherwise 0
     classes: Array  # int64: the target's class, otherwise −1
@@ -22,9 +19,14 @@ class DenseLevel(NamedTuple):
     ignore: Array  # bool: not a target, yet not to be taught as background
 
 
+def slot_owners(targets: Targets, slots: Array, priors: Priors) -> Array:
+    """The rows of the targets that keep their slot: of those that share one, the highest IoU; of equals, the first."""
+    return winners(targets.image * priors.slots + slots, targets.iou)
+
+
 def densify(targets: Targets, slots: Array, priors: Priors) -> list[DenseLevel]:
     image, images = targets.image, len(targets.box_count)
-    kept = winners(image * priors.slots + slots, targets.iou)
+    kept = slot_owners(targets, slots, priors)
     classes, values, ignore_image = targets.target_class, targets.values, targets.ignore_image
     untrained = (targets.box_code == Status.IGNORED) | (targets.box_code == Status.LOST)
     untrained_corners, untrained_image = priors.in_units(targets.box_xyxy[untrained].T), targets.box_image[untrained]

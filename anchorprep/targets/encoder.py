@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anchorprep import limits
-from anchorprep.arrays import Array, offsets_of, owners, spans, stable_order
+from anchorprep.arrays import Array, offsets_of, owners, positions, spans, stable_order
 from anchorprep.boxes import area, as_rows
 from anchorprep.config.model import Adaptive, BestShape, CellCoder, Config, Overlap, SideRatio
 from anchorprep.errors import InputError
@@ -133,8 +133,7 @@ class Encoder:
         pairs = pairs.take(stable_order(pairs.box))
 
         row = rows[pairs.box]
-        box_offsets = offsets_of(counts)
-        target_offsets = row.searchsorted(box_offsets)
+        target_offsets = row.searchsorted(offsets_of(counts))
         ignore_offsets = match.ignored.searchsorted(np.arange(len(counts) + 1) * self.priors.slots)
         level, grid_y, grid_x, anchor = self.priors.position.take(pairs.slot, axis=0).T.copy()
         tx, ty, tw, th = self._coder.encode(boxes.corners.take(pairs.box, axis=1), pairs.slot)
@@ -145,7 +144,7 @@ class Encoder:
             box_class=classes,
             box_xyxy=corners.T.astype(np.float32, order="C"),
             box_code=code,
-            target_box=(np.arange(len(image)) - box_offsets[image]).astype(np.int32)[row],
+            target_box=positions(counts).astype(np.int32)[row],
             level=level,
             grid_y=grid_y,
             grid_x=grid_x,

@@ -8,7 +8,7 @@ from anchorprep.arrays import Array, contains, offsets_of, owners, ranges, run_h
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Overlap
 from anchorprep.targets.greedy import match_one_to_one
-from anchorprep.targets.pairs import Boxes, Candidates, Match, Matcher, Pairs, by_iou, winners
+from anchorprep.targets.pairs import Boxes, Candidates, Match, Matcher, Pairs, best_per_slot, by_iou, winners
 from anchorprep.targets.priors import Priors
 from anchorprep.targets.windows import Windows
 
@@ -30,7 +30,7 @@ class OverlapMatcher(Matcher):
         if self._rule.best_slot == "all_ties":
             # A box's best slots turn positive, but each for the box that overlaps it most.
             forced = _best_ties(pairs, boxes)
-            won = self._with_rivals(pairs.take(winners(pairs.keys(boxes), by_iou(pairs))), forced, boxes)
+            won = self._with_rivals(best_per_slot(pairs, boxes), forced, boxes)
         else:
             if self._rule.best_slot == "one_to_one":
                 forced = match_one_to_one(candidates, boxes.base, 0)
@@ -70,9 +70,8 @@ class OverlapMatcher(Matcher):
             for contest, row in _expand(starts[hull], counts[hull]):
                 iou = corner_iou(boxes.corners.take(rival[contest], axis=1), anchors.take(row, axis=1))
                 pairs = Pairs(rival[contest], weak.slot[row], iou).take(iou >= weak.iou[row])
-                contenders.append(pairs.take(winners(pairs.keys(boxes), by_iou(pairs))))
-        pairs = Pairs.join(contenders)
-        best = pairs.take(winners(pairs.keys(boxes), by_iou(pairs)))
+                contenders.append(best_per_slot(pairs, boxes))
+        best = best_per_slot(Pairs.join(contenders), boxes)
         won.box[rows], won.iou[rows] = best.box, best.iou
         return won
 

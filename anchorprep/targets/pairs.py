@@ -86,3 +86,8 @@ def by_iou(pairs: Pairs) -> Array:
     """A rank that prefers the highest IoU, then the first box. Positive floats order like their bits."""
     rank: Array = (pairs.iou.view(np.int32).astype(np.int64) << 31) - pairs.box
     return rank
+
+
+def best_per_slot(pairs: Pairs, boxes: Boxes) -> Pairs:
+    """In order of key."""
+    return pairs.take(winners(pairs.keys(boxes), by_iou(pairs)))

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anchorprep.arrays import Array, offsets_of, owners, ranges
+from anchorprep.arrays import Array, offsets_of, owners, positions
 from anchorprep.config.model import Config, Level
 
 f32 = np.float32
@@ -25,7 +25,7 @@ class Priors:
         self.unit = np.array(config.size if config.priors == "tinyssd" else (1, 1), np.float64)  # in pixels
 
         self.level = owners(per_cell)  # (K,)
-        self.anchor = ranges(np.zeros_like(per_cell), per_cell)  # (K,) position within the cell
+        self.anchor = positions(per_cell)  # (K,) position within the cell
         self.cells = np.stack([columns, rows])[:, self.level]  # (2, K)
         self.first_slot = self.level_offsets[self.level] + self.anchor  # (K,)
         self.slot_step = np.stack([per_cell, per_cell * columns])[:, self.level]  # (2, K) per column and per row

@@ -19,12 +19,7 @@ class Status(IntEnum):
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
-# Each group's column of per-image counts → the columns whose rows it counts.
-GROUPS = {
-    "box_count": ("box_class", "box_xyxy", "box_code"),
-    "target_count": ("target_box", "level", "grid_y", "grid_x", "anchor", "tx", "ty", "tw", "th", "iou"),
-    "ignore_count": ("ignore_slots",),
-}
+_TARGET_COLUMNS = ("target_box", "level", "grid_y", "grid_x", "anchor", "tx", "ty", "tw", "th", "iou")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +88,7 @@ class Targets:
             self,
             box_code=np.where(rescued, np.uint8(Status.LOST), self.box_code),
             target_count=np.bincount(self.image[kept], minlength=len(self.target_count)),
-            **{name: getattr(self, name)[kept] for name in GROUPS["target_count"]},
+            **{name: getattr(self, name)[kept] for name in _TARGET_COLUMNS},
         )
 
     @staticmethod

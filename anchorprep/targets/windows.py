@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from anchorprep import limits
-from anchorprep.arrays import Array, ranges
+from anchorprep.arrays import Array, owners, ranges
 from anchorprep.boxes import area, iou_of, overlap
 from anchorprep.errors import InputError
 from anchorprep.targets.pairs import Candidates, Pairs
@@ -59,12 +59,12 @@ class Windows:
             )
 
         # One line for each row of each window, then one entry for each of its columns.
-        line, row = np.arange(len(box)).repeat(rows), ranges(first[1], rows)
+        line, row = owners(rows), ranges(first[1], rows)
         line_shape, line_box, width = shape[line], box[line], columns[line]
         y = priors.run[1][line_shape] + row
         shared_y = overlap(edges[1][line], edges[3][line], priors.low[y], priors.high[y])
         x = ranges(priors.run[0][line_shape] + first[0][line], width)
-        entry_line = np.arange(len(line)).repeat(width)
+        entry_line = owners(width)
         entry_box = line_box[entry_line]
         intersection = overlap(corners[0][entry_box], corners[2][entry_box], priors.low[x], priors.high[x])
         intersection *= shared_y[entry_line]
