@@ -7,32 +7,38 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from anchorprep.annotations import Annotations as Annotations
+    from anchorprep.api import fit as fit
+    from anchorprep.api import score as score
     from anchorprep.boxes import box_iou as box_iou
     from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
     from anchorprep.clustering.fit import fit_anchors as fit_anchors
-    from anchorprep.config.load import load_config as load_config
     from anchorprep.config.model import Config as Config
+    from anchorprep.detector import load_config as load_config
+    from anchorprep.encoder import Encoder as Encoder
     from anchorprep.errors import InputError as InputError
+    from anchorprep.fitting.review import Score as Score
     from anchorprep.readers.sources import read as read
     from anchorprep.shards.dataset import ShardDataset as ShardDataset
-    from anchorprep.targets.encoder import Encoder as Encoder
-    from anchorprep.targets.greedy import match_anchors as match_anchors
+    from anchorprep.targets.matchers.greedy import match_anchors as match_anchors
     from anchorprep.targets.result import Targets as Targets
 
 # Each name loads on first use, so that no caller waits for libraries that it does not need.
 _MODULES = {
     "Annotations": "annotations",
     "Config": "config.model",
-    "Encoder": "targets.encoder",
+    "Encoder": "encoder",
     "InputError": "errors",
     "IoUKMeans": "clustering.estimator",
+    "Score": "fitting.review",
     "ShardDataset": "shards.dataset",
     "Targets": "targets.result",
     "box_iou": "boxes",
+    "fit": "api",
     "fit_anchors": "clustering.fit",
-    "load_config": "config.load",
-    "match_anchors": "targets.greedy",
+    "load_config": "detector",
+    "match_anchors": "targets.matchers.greedy",
     "read": "readers.sources",
+    "score": "api",
 }
 __all__ = list(_MODULES)
 

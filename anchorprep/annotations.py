@@ -1,17 +1,29 @@
 """The one model that every format is read into: columns of images and of their boxes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from anchorprep.arrays import Array, joined, offsets_of
-from anchorprep.resize import Resize, placement
-
-Summary = dict[str, Any]  # what --json prints
+from anchorprep.arrays import (
+    Corners,
+    Counts,
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    Shapes,
+    Texts,
+    joined,
+    offsets_of,
+    ranges,
+)
+from anchorprep.boxes import sides_of
+from anchorprep.errors import InputError
+from anchorprep.placement import Placement, Resize, Resizing, SizeLike, parse_size
 
 NOT_SELECTED = "class_not_selected"
 _IMAGES_AT_ONCE = 4096  # keeps temporaries small
@@ -28,11 +40,11 @@ class Source(Struct, frozen=True):
 class Skipped(Struct, frozen=True):
     """One row for each box that was left out."""
 
-    reason: Array
-    source: Array
-    file: Array
-    record: Array  # from 1: the annotation, object or line within the file
-    image_id: Array
+    reason: Texts
+    source: Indices
+    file: Texts
+    record: Integers  # from 1: the annotation, object or line within the file
+    image_id: Texts
 
     def __len__(self) -> int:
         return len(self.reason)
@@ -46,55 +58,94 @@ class Skipped(Struct, frozen=True):
             yield f"{self.file[row]}, record {self.record[row]}: {self.reason[row]}"
 
 
+class Reading(Struct, frozen=True, kw_only=True):
+    """What was read: the start of every command's result. docs/ci.md describes each field."""
+
+    images: int
+    boxes: int
+    skipped: dict[str, int]
+    repaired: dict[str, int]
+    ignored: int
+    classes: list[str]
+    voc_origin: int | None
+
+
 class Rows(Struct, frozen=True):
     """Images in source order, and the boxes kept, by image and then in annotation order."""
 
-    image_id: Array  # (I,) str
-    file_name: Array  # (I,) str
-    source: Array  # (I,) position among the sources
-    width: Array
-    height: Array
-    box_count: Array  # (I,)
-    box_id: Array  # (N,)
-    box_class: Array
-    box_ignored: Array  # crowd or difficult
-    corners: Array  # (4, N) float64 in source pixels, within the image
+    image_id: Texts  # (I,)
+    file_name: Texts
+    source: Indices  # position among the sources
+    width: Integers
+    height: Integers
+    box_count: Counts
+
+    box_id: Integers  # (N,)
+    box_class: Indices
+    box_ignored: Mask  # crowd or difficult
+    corners: Corners  # (4, N) float64 in source pixels, within the image
 
     @property
-    def box_xyxy(self) -> Array:
+    def box_xyxy(self) -> Floats:
         """(N, 4) corners in source pixels."""
         return self.corners.T
 
-    def placement(self, size: tuple[int, int], resize: Resize) -> tuple[Array, Array]:
-        return placement(np.stack([self.width, self.height]), size, resize)
+    def placed(self, resizing: Resizing) -> "Placed":
+        return Placed(self, resizing.place(self.width, self.height))
 
-    def input_corners(self, size: tuple[int, int], resize: Resize) -> Array:
-        """(4, N) corners in the network's input."""
-        scale, pad = (values.repeat(self.box_count, axis=1) for values in self.placement(size, resize))
-        corners: Array = (self.corners.reshape(2, 2, -1) * scale + pad).reshape(4, -1)
-        return corners
-
-    def shapes(self, size: tuple[int, int], resize: Resize) -> Array:
+    def shapes(self, size: SizeLike, resize: Resize) -> Shapes:
         """(2, M) float32 widths and heights in the network's input, of the boxes that are not ignored."""
-        parts = []
-        for rows in self.split(range(0, len(self.box_count), _IMAGES_AT_ONCE)):
-            sides = rows.corners[2:] - rows.corners[:2]
-            sides *= rows.placement(size, resize)[0].repeat(rows.box_count, axis=1)
-            parts.append(sides.astype(np.float32).compress(~rows.box_ignored, axis=1))
-        return np.concatenate(parts, axis=1)
+        if min(sides := parse_size(size)) < 1:
+            raise InputError(f"size {size!r} must be at least 1 pixel on each side")
+        return self.placed(Resizing(sides, resize)).shapes()
 
-    def split(self, starts: range | list[int]) -> Iterator["Rows"]:
-        """Consecutive runs of images, one from each start."""
+    def select(self, images: slice | Indices, boxes: slice | Indices) -> "Rows":
+        return Rows(
+            *(getattr(self, name)[images] for name in _IMAGE_COLUMNS),
+            *(getattr(self, name)[..., boxes] for name in _BOX_COLUMNS),
+        )
+
+    def runs(self, starts: Sequence[int]) -> Iterator[tuple[slice, slice]]:
+        """The images from each start up to the next, and their boxes."""
         offsets = offsets_of(self.box_count)
         for start, stop in zip(starts, [*starts[1:], len(self.box_count)]):
-            boxes = slice(offsets[start], offsets[stop])
-            yield Rows(
-                *(getattr(self, name)[start:stop] for name in _IMAGE_COLUMNS),
-                *(getattr(self, name)[..., boxes] for name in _BOX_COLUMNS),
-            )
+            yield slice(start, stop), slice(offsets[start], offsets[stop])
 
 
-_IMAGE_COLUMNS, _BOX_COLUMNS = Rows.__struct_fields__[:6], Rows.__struct_fields__[6:]
+_BOX_COLUMNS = ("box_id", "box_class", "box_ignored", "corners")
+_IMAGE_COLUMNS = tuple(name for name in Rows.__struct_fields__ if name not in _BOX_COLUMNS)
+
+
+class Placed(Struct, frozen=True):
+    """Rows, and where each of their images lands in the network's input."""
+
+    rows: Rows
+    placement: Placement
+
+    def corners(self) -> Corners:
+        """(4, N) in input pixels."""
+        scale = self.placement.scale.repeat(self.rows.box_count, axis=1)
+        pad = self.placement.pad.repeat(self.rows.box_count, axis=1)
+        points = self.rows.corners.reshape(2, 2, -1)  # top left and bottom right, each an x and a y
+        return (points * scale + pad).reshape(4, -1)
+
+    def shapes(self) -> Shapes:
+        """(2, M) float32 in input pixels, of the boxes that are not ignored."""
+        parts = []
+        for part in self.split(range(0, len(self.rows.box_count), _IMAGES_AT_ONCE)):
+            sides = sides_of(part.rows.corners)
+            sides *= part.placement.scale.repeat(part.rows.box_count, axis=1)
+            parts.append(sides.astype(np.float32).compress(~part.rows.box_ignored, axis=1))
+        return np.concatenate(parts, axis=1)
+
+    def split(self, starts: Sequence[int]) -> Iterator["Placed"]:
+        """Consecutive runs of images, one from each start."""
+        for images, boxes in self.rows.runs(starts):
+            yield Placed(self.rows.select(images, boxes), self.placement.take(images))
+
+    def take(self, images: Indices) -> "Placed":
+        boxes = ranges(offsets_of(self.rows.box_count)[images], self.rows.box_count[images])
+        return Placed(self.rows.select(images, boxes), self.placement.take(images))
 
 
 class Annotations(Rows, frozen=True):
@@ -115,16 +166,20 @@ class Annotations(Rows, frozen=True):
         origins = {source.voc_origin for source in self.sources} - {None}
         return origins.pop() if len(origins) == 1 else None
 
-    def summary(self) -> Summary:
-        return {
-            "images": len(self.image_id),
-            "boxes": len(self.box_id) + len(self.skipped),
-            "skipped": self.skipped.counts(),
-            "repaired": self.repaired,
-            "ignored": int(np.count_nonzero(self.box_ignored)),
-            "classes": list(self.classes),
-            "voc_origin": self.voc_origin,
-        }
+    def reading(self) -> Reading:
+        return Reading(
+            images=len(self.image_id),
+            boxes=len(self.box_id) + len(self.skipped),
+            skipped=self.skipped.counts(),
+            repaired=self.repaired,
+            ignored=int(np.count_nonzero(self.box_ignored)),
+            classes=list(self.classes),
+            voc_origin=self.voc_origin,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """`reading`, as a plain dict."""
+        return asdict(self.reading())
 
     def source_hashes(self) -> list[str]:
         """SHA-256 of what was read from each source, so saving one again in another layout changes nothing."""
@@ -133,11 +188,11 @@ class Annotations(Rows, frozen=True):
         from msgspec.json import encode
 
         hashes = []
-        for index, rows in enumerate(self.split(self.source.searchsorted(range(len(self.sources))).tolist())):
-            skipped = int(np.count_nonzero(self.skipped.source == index))
+        first_images = self.source.searchsorted(range(len(self.sources))).tolist()
+        for index, run in enumerate(self.runs(first_images)):
+            rows, skipped = self.select(*run), int(np.count_nonzero(self.skipped.source == index))
             category_ids = self.sources[index].category_ids
-            text = [rows.image_id.tolist(), rows.file_name.tolist(), category_ids, skipped]
-            digest = sha256(encode(text))
+            digest = sha256(encode([rows.image_id.tolist(), rows.file_name.tolist(), category_ids, skipped]))
             numbers = (rows.width, rows.height, rows.box_count, rows.box_id, rows.box_class, rows.box_ignored)
             for column in (*numbers, *rows.corners):
                 digest.update(np.ascontiguousarray(column).data)

@@ -1,33 +1,44 @@
-"""Operations on runs of consecutive rows, such as the boxes of each image."""
+"""Names for kinds of array, and operations on runs of consecutive rows, such as the boxes of each image."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-Array = np.ndarray[Any, np.dtype[Any]]
+Array = np.ndarray[Any, np.dtype[Any]]  # for code that serves any dtype
+Integers = np.ndarray[Any, np.dtype[np.integer[Any]]]
+Floats = np.ndarray[Any, np.dtype[np.floating[Any]]]
+Mask = np.ndarray[Any, np.dtype[np.bool_]]
+Texts = np.ndarray[Any, np.dtype[np.object_]]
+
+Counts = Integers  # how many rows each run has
+Indices = Integers  # rows of another array
+Corners = Floats  # (4, ...) x1, y1, x2, y2: coordinates come first, so that each is contiguous in memory
+Shapes = Floats  # (2, ...) width, height
+
+_GOLDEN_RATIO_BITS = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 
-def offsets_of(counts: Array) -> Array:
+def offsets_of(counts: Counts) -> Indices:
     """(R,) run lengths → (R + 1,) boundaries: [2, 0, 1] → [0, 2, 2, 3]."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=offsets[1:])
     return offsets
 
 
-def owners(counts: Array) -> Array:
+def owners(counts: Counts) -> Indices:
     """The run of each row: [2, 0, 1] → [0, 0, 2]."""
     return np.arange(len(counts)).repeat(counts)
 
 
-def ranges(starts: Array, counts: Array) -> Array:
+def ranges(starts: Indices, counts: Counts) -> Indices:
     """Ranges laid end to end: starts [5, 1] and counts [2, 3] → [5, 6, 1, 2, 3]."""
-    rows: Array = (starts + counts - counts.cumsum()).repeat(counts)
+    rows: Indices = (starts + counts - counts.cumsum()).repeat(counts)
     rows += np.arange(len(rows))
     return rows
 
 
-def positions(counts: Array) -> Array:
+def positions(counts: Counts) -> Indices:
     """Each row's position within its run: [2, 0, 1] → [0, 1, 0]."""
     return ranges(np.zeros_like(counts), counts)
 
@@ -37,34 +48,44 @@ def joined(parts: Sequence[object], names: Iterable[str]) -> dict[str, Array]:
     return {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names}
 
 
-def run_heads(keys: Array) -> Array:
+def run_heads(keys: Array) -> Mask:
     """Mask of the first row in each run of equal keys."""
     heads = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=heads[1:])
     return heads
 
 
-def stable_order(keys: Array) -> Array:
+def stable_order(keys: Integers) -> Indices:
     """A stable argsort of non-negative integers that leave room for a row number in 63 bits.
 
-    Sorting the packed values uses SIMD, and is several times as fast as NumPy's stable argsort.
+    Each key is packed with its row number into one integer. A plain sort of those uses SIMD, and is several times
+    as fast as NumPy's stable argsort.
     """
-    bits = len(keys).bit_length()
-    packed: Array = keys.astype(np.int64)
-    packed <<= bits
+    row_bits = len(keys).bit_length()
+    packed: Indices = np.left_shift(keys, row_bits, dtype=np.int64)
     packed |= np.arange(len(keys))
     packed.sort()
-    packed &= (1 << bits) - 1
+    packed &= (1 << row_bits) - 1
     return packed
 
 
-def contains(ascending: Array, keys: Array) -> Array:
+def digests(*columns: Array) -> Integers:
+    """A well-mixed 64-bit hash of each row of some columns of integers, flags or float64."""
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        mixed += column.view(np.uint64) if column.dtype.itemsize == 8 else column.astype(np.uint64)
+        mixed ^= mixed >> np.uint64(32)
+        mixed *= _GOLDEN_RATIO_BITS
+    return mixed
+
+
+def contains(ascending: Integers, keys: Integers) -> Mask:
     """Mask of the keys that occur in a sorted array."""
-    found: Array = ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)
+    found: Mask = ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)
     return found
 
 
-def spans(offsets: Array, rows: int) -> Iterator[slice]:
+def spans(offsets: Indices, rows: int) -> Iterator[slice]:
     """Consecutive groups of whole runs, each of at most `rows` rows or else a single run."""
     start = 0
     while start < len(offsets) - 1:

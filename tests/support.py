@@ -138,10 +138,7 @@ def assert_refused(source, pattern, **options):
 
 def run(*arguments):
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-        try:
-            code = main(list(map(str, arguments)))
-        except SystemExit as stop:
-            code = stop.code
+        code = main(list(map(str, arguments)))
     return SimpleNamespace(code=code, out=out.getvalue(), err=err.getvalue())
 
 

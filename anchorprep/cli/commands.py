@@ -1,109 +1,234 @@
-"""Parsed options → a job's arguments. Each job loads only when it is the one asked for."""
+"""The commands. Each loads its job only when it is the one asked for."""
 
-import sys
-from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from msgspec.structs import replace
+from typer import Argument, BadParameter, Exit, Option, Typer
 
-from anchorprep.annotations import Summary
-from anchorprep.cli import text
-from anchorprep.config.anchors import with_pasted_anchors
-from anchorprep.config.load import load_config
-from anchorprep.config.model import Config
-from anchorprep.errors import InputError
-from anchorprep.jobs.inputs import Job
-from anchorprep.readers.parsed import ReadOptions
-from anchorprep.resize import parse_size
-from anchorprep.workers import Workers
+from anchorprep import __version__
+from anchorprep.cli.grammar import with_option_groups
+from anchorprep.cli.options import (
+    CONFIG_HELP,
+    AsJson,
+    ConfigName,
+    DetectorOptions,
+    Folder,
+    GateOptions,
+    KeepAnchors,
+    ReadingOptions,
+    RescueOptions,
+    Sources,
+    WorkerOptions,
+    span,
+    whole,
+)
 
-if TYPE_CHECKING:
-    from anchorprep.jobs.assignment import Gates
+
+def _examples(*lines: str) -> str:
+    return "\b\nexamples:\n" + "\n".join(f"  anchorprep {line}" for line in lines)  # \b keeps the line breaks
 
 
-def kmeans(options: Namespace) -> Summary:
-    from anchorprep.jobs.fitting import Recipe
+app = Typer(
+    help="Fit anchors to your boxes and precompute training targets for anchor-based detectors.",
+    epilog=_examples("kmeans train.json -c yolov3 -o anchors.yaml", "encode train.json -c anchors.yaml -o shards")
+    + "\n\nexit codes: 0 done; 1 a gate or a verification failed; 2 bad usage or input",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _command(*examples: str) -> Callable[[Callable[..., None]], Any]:
+    return lambda function: app.command(epilog=_examples(*examples))(with_option_groups(function))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"anchorprep {__version__}", flush=True)
+        raise Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
+) -> None:
+    pass
+
+
+@_command("kmeans train.json -c yolov3 -o anchors.yaml", "kmeans VOC2012 --sweep 1-12 --plot sweep.png")
+def kmeans(
+    *,
+    sources: Sources,
+    config: ConfigName = "yolov2",
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Write the config with the new anchors.")
+    ] = None,
+    k: Annotated[
+        int | None, Option("-k", parser=whole(1), metavar="K", help="The number of anchors; the config's by default.")
+    ] = None,
+    sweep: Annotated[
+        range | None,
+        Option(parser=span, metavar="1-12", help="Compare each k in a range, and go on with the suggested one."),
+    ] = None,
+    plot: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the box shapes and anchors, or the sweep (.png, .svg, .pdf).")
+    ] = None,
+    seed: Annotated[int, Option(parser=whole(0, 2**32 - 1), metavar="N", help="Of the search.")] = 0,
+    objective: Annotated[
+        Literal["iou", "ratio"] | None, Option(help="Maximise mean IoU, or YOLOv5's fitness (that preset's default).")
+    ] = None,
+    method: Annotated[
+        Literal["best", "iou-mean", "euclidean"], Option(help="The last two are the YOLOv2 paper's.")
+    ] = "best",
+    detector: DetectorOptions,
+    reading: ReadingOptions,
+    working: WorkerOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Fit anchors to the boxes."""
+    from anchorprep.cli import arguments, text
+    from anchorprep.fitting.recipe import Recipe
     from anchorprep.jobs.kmeans import kmeans
 
-    with _job(options, keep_anchors=True) as job:
-        recipe = Recipe(options.method, options.objective, options.seed)
-        return kmeans(job, options.sweep or options.k, recipe, options.output, options.plot)
+    if k and sweep:
+        raise BadParameter("give -k or --sweep, not both")
+    with arguments.job(sources, arguments.config(config, detector, keep_anchors=True), reading, working) as job:
+        result = kmeans(job, sweep or k, Recipe(method, objective, seed), output, plot)
+    text.finish(result, as_json, text.kmeans(result, output, plot))
 
 
-def encode(options: Namespace) -> Summary:
+@_command(
+    "encode train.json -c anchors.yaml -o shards", "encode data.yaml --split val -c yolov5 --size 640x384 -o shards-val"
+)
+def encode(
+    *,
+    sources: Sources,
+    config: ConfigName,
+    output: Annotated[str, Option("-o", "--output", metavar="DIR", help="A new or empty folder, or an s3:// prefix.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the data set that is there.")] = False,
+    shard_size: Annotated[
+        int | None, Option(parser=whole(1), metavar="IMAGES", help="4096 by default, or fewer for crowded images.")
+    ] = None,
+    detector: DetectorOptions,
+    keep_anchors: KeepAnchors = False,
+    reading: ReadingOptions,
+    rescuing: RescueOptions,
+    gating: GateOptions,
+    working: WorkerOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Assign boxes to cells and anchors, and write the targets as Parquet shards."""
+    from anchorprep.cli import arguments, text
     from anchorprep.jobs.encode import encode
 
-    with _job(options, options.keep_anchors) as job:
-        return encode(job, options.output, *_assignment(options), options.shard_size, options.overwrite)
+    with arguments.job(sources, arguments.config(config, detector, keep_anchors), reading, working) as job:
+        result = encode(job, output, arguments.rescue_iou(rescuing), arguments.gates(gating), shard_size, overwrite)
+    text.finish(result, as_json, text.encode(result, output), result.failed)
 
 
-def check(options: Namespace) -> Summary:
+@_command(
+    "check train.json -c anchors.yaml --min-iou 0.6 --report report.html",
+    'check train.json -c yolov3-tiny --anchors "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"',
+)
+def check(
+    *,
+    sources: Sources,
+    config: ConfigName,
+    report: Annotated[
+        str | None, Option(metavar="FILE.html", help="Write a report, and FILE.boxes.csv beside it.")
+    ] = None,
+    markdown: Annotated[str | None, Option(metavar="FILE", help="Write a summary for a CI job's page.")] = None,
+    detector: DetectorOptions,
+    keep_anchors: KeepAnchors = False,
+    reading: ReadingOptions,
+    rescuing: RescueOptions,
+    gating: GateOptions,
+    working: WorkerOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Score a config's anchors, and gate a CI job on them."""
+    from anchorprep.cli import arguments, text
     from anchorprep.jobs.check import check
 
-    with _job(options, options.keep_anchors) as job:
-        return check(job, *_assignment(options), options.report, options.markdown)
+    with arguments.job(sources, arguments.config(config, detector, keep_anchors), reading, working) as job:
+        result = check(job, arguments.rescue_iou(rescuing), arguments.gates(gating), report, markdown)
+    text.finish(result, as_json, text.check(result, report, markdown), result.failed)
 
 
-def verify(options: Namespace) -> Summary:
+@_command("verify shards --against train.json")
+def verify(
+    *,
+    folder: Folder,
+    against: Annotated[
+        list[str] | None, Option(metavar="SOURCE...", help="Also check staleness, and give the AP ceiling.")
+    ] = None,
+    images: Annotated[str | None, Option(metavar="DIR", help="As it was given to encode.")] = None,
+    working: WorkerOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Check that an encoded folder is whole and sound."""
+    from anchorprep.cli import arguments, text
     from anchorprep.jobs.verify import verify
 
-    with _workers(options) as workers:
-        return verify(options.folder, options.against, ReadOptions(images=options.images), workers)
+    with arguments.workers(working) as workers:
+        result = verify(folder, against or [], images, workers)
+    text.finish(result, as_json, text.verify(result, folder), result.failed)
 
 
-def decode(options: Namespace) -> Summary:
+@_command("decode shards -o decoded.json")
+def decode(
+    *,
+    folder: Folder,
+    output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where to write.")],
+    only_targets: Annotated[bool, Option("--only-targets", help="Leave out lost and ignored boxes.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that decode did not write.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Turn shards back into COCO JSON."""
+    from anchorprep.cli import text
     from anchorprep.jobs.decode import decode
 
-    return decode(options.folder, options.output, options.only_targets, options.overwrite)
+    result = decode(folder, output, only_targets, overwrite)
+    text.finish(result, as_json, text.decode(result, output))
 
 
-def show(options: Namespace) -> Summary:
+@_command("show shards 139 --images val2017 -o picture.png")
+def show(
+    *,
+    folder: Folder,
+    image_id: Annotated[str, Argument(metavar="IMAGE_ID", help="As the shards have it.")],
+    output: Annotated[str, Option("-o", "--output", metavar="FILE.png", help="Where to draw.")],
+    source: Annotated[
+        int | None, Option(parser=whole(0), metavar="N", help="Which source, from 0, if several have that id.")
+    ] = None,
+    images: Annotated[str | None, Option(metavar="DIR", help="Where the photo is.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw one image's boxes, cells and anchors."""
+    from anchorprep.cli import text
     from anchorprep.jobs.show import show
 
-    return show(options.folder, options.image_id, options.source, options.images, options.output)
+    result = show(folder, image_id, source, images, output)
+    text.finish(result, as_json, text.show(result, output))
 
 
-def export(options: Namespace) -> Summary:
-    from anchorprep.exports.trainers import export
+@_command("export anchors.yaml --to darknet --round")
+def export(
+    *,
+    config: Annotated[str, Argument(metavar="CONFIG", help=CONFIG_HELP)],
+    to: Annotated[
+        Literal["darknet", "yolov5", "mmdet", "mmyolo", "keras", "paddle", "torchvision"], Option(help="The trainer.")
+    ],
+    whole_pixels: Annotated[
+        bool | None, Option("--round/--no-round", help="Whole pixels; by default for paddle alone.")
+    ] = None,
+    detector: DetectorOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Print anchors in a trainer's own syntax."""
+    from anchorprep.cli import arguments, text
+    from anchorprep.jobs.export import export
 
-    config = _with_anchors(load_config(options.config), options)
-    return {"trainer": options.to, "text": export(config, options.to, options.round)}
-
-
-@contextmanager
-def _job(options: Namespace, keep_anchors: bool) -> Iterator[Job]:
-    keep_anchors = keep_anchors or options.anchors is not None
-    config = load_config(options.config, size=options.size, resize=options.resize, keep_anchors=keep_anchors)
-    reading = ReadOptions(
-        subset=options.classes,
-        images=options.images,
-        split=options.split,
-        voc_origin=options.voc_origin,
-        difficult=options.difficult,
-        force=options.force,
-    )
-    if options.image_size is not None:
-        reading = replace(reading, image_size=parse_size(options.image_size))
-    with _workers(options) as workers:
-        yield Job(options.sources, _with_anchors(config, options), reading, workers, text.tell_findings)
-
-
-def _with_anchors(config: Config, options: Namespace) -> Config:
-    if options.anchors is not None:
-        return with_pasted_anchors(config, options.anchors, options.anchor_units)
-    if options.anchor_units:
-        raise InputError("--anchor-units describes --anchors; a config's own anchors are always in pixels")
-    return config
-
-
-def _workers(options: Namespace) -> Workers:
-    return Workers(options.jobs, options.scheduler, progress=sys.stderr.isatty())
-
-
-def _assignment(options: Namespace) -> tuple[float | None, "Gates"]:
-    from anchorprep.jobs.assignment import Gates
-
-    rescue_iou = None if options.no_rescue else options.rescue_iou
-    return rescue_iou, Gates(options.min_iou, options.min_recall, options.max_skipped)
+    result = export(arguments.config(config, detector, keep_anchors=False), to, whole_pixels)
+    text.finish(result, as_json, [result.text])

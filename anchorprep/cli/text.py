@@ -1,14 +1,41 @@
-"""Each command's summary as lines for a terminal; warnings and errors for stderr."""
+"""Each command's result as lines for a terminal; warnings and failures for stderr."""
 
+from __future__ import annotations
+
+import json
 import sys
-from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from anchorprep.annotations import Annotations, Summary
+import msgspec
+from msgspec import UNSET, Struct
+from typer import Exit
+
+from anchorprep.names import printable
 from anchorprep.report import tables
-from anchorprep.report.tables import Table, printable
+from anchorprep.report.tables import Table
+
+if TYPE_CHECKING:
+    from anchorprep.annotations import Annotations, Reading
+    from anchorprep.fitting.result import Fitted
+    from anchorprep.fitting.review import Score
+    from anchorprep.jobs.decode import Decoded
+    from anchorprep.jobs.encode import Encoded
+    from anchorprep.jobs.show import Shown
+    from anchorprep.jobs.verify import Unreadable, Verified
 
 _SKIPS_NAMED = 5
+
+
+def finish(result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence[str] = ()) -> None:
+    """Print a command's result, and end with exit code 1 if anything failed."""
+    if text := json.dumps(msgspec.to_builtins(result)) if as_json else "\n".join(lines):
+        print(text, flush=True)
+    for failure in failed:
+        tell("failed", failure)
+    if failed:
+        raise Exit(1)
 
 
 def tell(kind: str, message: str) -> None:
@@ -25,91 +52,87 @@ def tell_findings(annotations: Annotations) -> None:
         tell("skipped", "and more; `anchorprep check --report` lists them all")
 
 
-def kmeans(summary: Summary, options: Namespace) -> list[str]:
-    lines = _reading(summary)
-    if "sweep" in summary:
+def kmeans(result: Fitted, *files: str | None) -> Iterator[str]:
+    yield from _reading(result)
+    if result.sweep is not UNSET:
         rows = [
-            [str(row["k"]), *(f"{row[key]:.2%}" if row[key] else "-" for key in ("mean_iou", "held_out_iou"))]
-            for row in summary["sweep"]
+            [str(row.k), f"{row.mean_iou:.2%}", "-" if row.held_out_iou is None else f"{row.held_out_iou:.2%}"]
+            for row in result.sweep
         ]
-        lines += _table(Table("Mean IoU against k", ["k", "All boxes", "Held-out images"], rows, 0))
-        lines += ["", f"Suggested k: {summary['suggested_k']}; within this range, more gain under 1 point each."]
-    rows = [[*row, f"{share:.1%}"] for row, share in zip(tables.anchor_rows(summary), summary["anchor_shares"])]
-    title = f"Anchors in pixels, for {'x'.join(map(str, summary['size']))} ({summary['resize']})"
-    lines += [*_table(Table(title, ["Level", "Stride", "Width", "Height", "Boxes"], rows, 0)), ""]
-    for key, name in (
-        ("mean_iou", "Mean IoU"),
-        ("fitness", "Fitness"),
-        ("best_possible_recall", "Best possible recall"),
-    ):
-        if key in summary:
-            lines.append(f"{name} {summary[key]:.2%} (previous anchors: {summary[f'previous_{key}']:.2%})")
-    return lines + _wrote(options.output, options.plot)
+        yield from _table(Table("Mean IoU against k", ["k", "All boxes", "Held-out images"], rows, 0))
+        yield f"\nSuggested k: {result.suggested_k}; within this range, more gain under 1 point each."
+    rows = [[*row, f"{share:.1%}"] for row, share in zip(tables.anchor_rows(result), result.anchor_shares)]
+    title = f"Anchors in pixels, for {result.size[0]}x{result.size[1]} ({result.resize})"
+    yield from _table(Table(title, ["Level", "Stride", "Width", "Height", "Boxes"], rows, 0))
+    yield f"\nMean IoU {result.mean_iou:.2%} (previous anchors: {result.previous_mean_iou:.2%})"
+    if result.fitness is not UNSET:
+        yield f"Fitness {result.fitness:.2%} (previous anchors: {result.previous_fitness:.2%})"
+        before = result.previous_best_possible_recall
+        yield f"Best possible recall {result.best_possible_recall:.2%} (previous anchors: {before:.2%})"
+    yield from _wrote(files)
 
 
-def encode(summary: Summary, options: Namespace) -> list[str]:
-    counts = ", ".join(f"{summary[key]:,} {key}" for key in ("assigned", "rescued", "lost"))
-    lines = [*_reading(summary), f"Boxes: {counts}; recall {summary['recall']:.2%}, mean IoU {summary['mean_iou']:.2%}"]
-    if summary["failed"]:
-        return [*lines, "A gate failed, so nothing was written"]
-    return [
-        *lines,
-        f"Wrote {_count(summary['targets'], 'target')} in {_count(summary['shards'], 'shard')} to {options.output}",
-    ]
+def encode(result: Encoded, folder: str) -> Iterator[str]:
+    yield from _reading(result)
+    counts = f"{result.assigned:,} assigned, {result.rescued:,} rescued, {result.lost:,} lost"
+    yield f"Boxes: {counts}; recall {result.recall:.2%}, mean IoU {result.mean_iou:.2%}"
+    if result.failed:
+        yield "A gate failed, so nothing was written"
+    else:
+        yield f"Wrote {_count(result.targets, 'target')} in {_count(result.shards, 'shard')} to {folder}"
 
 
-def check(summary: Summary, options: Namespace) -> list[str]:
-    _, headline, details = tables.verdict(summary)
-    lines = [headline, *(f"  {detail}" for detail in details), "", *_reading(summary)]
-    lines += [line for table in tables.brief_tables(summary) for line in _table(table)]
-    return lines + _wrote(options.report, options.markdown)
+def check(result: Score, *files: str | None) -> Iterator[str]:
+    _, headline, details = tables.verdict(result)
+    yield from [headline, *(f"  {detail}" for detail in details), "", *_reading(result)]
+    for table in tables.brief_tables(result):
+        yield from _table(table)
+    yield from _wrote(files)
 
 
-def verify(summary: Summary, options: Namespace) -> list[str]:
-    if summary["failed"]:
-        return []
-    lines = [f"{options.folder} is sound: {_count(summary['images'], 'image')}, {_count(summary['targets'], 'target')}"]
-    if options.against:
-        lines.append(
-            f"It is up to date. Predicting it perfectly scores AP {summary['ap']:.4f}, AP50 {summary['ap50']:.4f}"
-        )
-    return lines
+def verify(result: Verified | Unreadable, folder: str) -> Iterator[str]:
+    from anchorprep.jobs.verify import Verified
+
+    if isinstance(result, Verified) and not result.failed:
+        yield f"{folder} is sound: {_count(result.images, 'image')}, {_count(result.targets, 'target')}"
+        if result.ap is not UNSET:
+            yield f"It is up to date. Predicting it perfectly scores AP {result.ap:.4f}, AP50 {result.ap50:.4f}"
 
 
-def decode(summary: Summary, options: Namespace) -> list[str]:
-    return [
-        f"Wrote {_count(summary['boxes'], 'box', 'es')} in {_count(summary['images'], 'image')} to {options.output}"
-    ]
+def decode(result: Decoded, file: str) -> Iterator[str]:
+    yield f"Wrote {_count(result.boxes, 'box', 'boxes')} in {_count(result.images, 'image')} to {file}"
 
 
-def show(summary: Summary, options: Namespace) -> list[str]:
-    missing = f"Found no photo {printable(summary['file_name'])}; --images DIR says where it is"
-    return [missing] * (summary["photo"] is None) + _wrote(options.output)
+def show(result: Shown, file: str) -> Iterator[str]:
+    if result.photo is None:
+        yield f"Found no photo {printable(result.file_name)}; --images DIR says where it is"
+    yield from _wrote([file])
 
 
-def export(summary: Summary, options: Namespace) -> list[str]:
-    return [summary["text"]]
+def _reading(result: Reading) -> Iterator[str]:
+    boxes, classes = _count(result.boxes, "box", "boxes"), _count(len(result.classes), "class", "classes")
+    images = _count(result.images, "image")
+    yield f"Read {boxes} of {classes} in {images}; {result.ignored:,} ignored as crowd or difficult"
+    if result.skipped:
+        yield f"Skipped: {tables.reasons(result.skipped)}"
+    if result.repaired:
+        yield f"Repaired: {tables.reasons(result.repaired)}"
+    if result.voc_origin is not None:
+        yield f"VOC corners are read as {result.voc_origin}-based"
 
 
-def _reading(summary: Summary) -> list[str]:
-    lines = [
-        f"Read {_count(summary['boxes'], 'box', 'es')} of {_count(len(summary['classes']), 'class', 'es')} in "
-        f"{_count(summary['images'], 'image')}; {summary['ignored']:,} ignored as crowd or difficult"
-    ]
-    lines += [f"{key.title()}: {tables.reasons(summary[key])}" for key in ("skipped", "repaired") if summary[key]]
-    return lines + [f"VOC corners are read as {summary['voc_origin']}-based"] * (summary["voc_origin"] is not None)
+def _count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def _count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
-
-
-def _wrote(*files: str | None) -> list[str]:
+def _wrote(files: Iterable[str | None]) -> list[str]:
     return [f"Wrote {file}" for file in files if file]
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: Table) -> Iterator[str]:
     rows = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     sides = ["<" if column < table.text_columns else ">" for column in range(len(widths))]
-    return ["", table.title, *("".join(f"  {c:{s}{w}}" for c, s, w in zip(row, sides, widths)) for row in rows)]
+    yield f"\n{table.title}"
+    for row in rows:
+        yield "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, sides, widths))

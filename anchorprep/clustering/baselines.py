@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from anchorprep.arrays import Array
+from anchorprep.arrays import Shapes
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, require_shapes
-from anchorprep.clustering.objectives import OBJECTIVES, best_anchors
+from anchorprep.clustering.objectives import Iou, best_anchors
 from anchorprep.clustering.search import seed_anchors
 
 _MOST_ROUNDS = 300  # mean updates under an IoU distance need not converge
 
 
-def iou_means(bins: Bins, k: int, seed: int) -> Array:
+def iou_means(bins: Bins, k: int, seed: int) -> Shapes:
     """Textbook k-means with the distance 1 − IoU: assign each box, move each anchor to its boxes' mean."""
     require_shapes(bins, k)
     shapes = bins.shapes
-    anchors = shapes[:, seed_anchors(bins, OBJECTIVES["iou"], k, 1, np.random.default_rng(seed))[0]]
+    anchors = shapes[:, seed_anchors(bins, Iou(), k, 1, np.random.default_rng(seed))[0]]
     for _ in range(_MOST_ROUNDS):
         owner, iou = best_anchors(shapes, anchors)
         weight = np.bincount(owner, bins.weight, k)
@@ -28,7 +28,7 @@ def iou_means(bins: Bins, k: int, seed: int) -> Array:
     return by_area(anchors)
 
 
-def euclidean_means(bins: Bins, k: int, seed: int) -> Array:
+def euclidean_means(bins: Bins, k: int, seed: int) -> Shapes:
     from sklearn.cluster import KMeans
 
     require_shapes(bins, k)

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from anchorprep.arrays import Array
+from anchorprep.arrays import Floats, Indices
 from anchorprep.clustering.fit import fit_anchors
-from anchorprep.clustering.objectives import OBJECTIVES, best_anchors
+from anchorprep.clustering.objectives import best_anchors, objective_named
 from anchorprep.errors import InputError
 
 
@@ -31,12 +31,16 @@ class IoUKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         state = self.random_state
         seed = int(state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1))
         self.cluster_centers_ = fit_anchors(
-            validate_data(self, X), self.n_clusters, seed=seed, objective=self.objective, sample_weight=sample_weight
+            self._validated(X, reset=True),
+            self.n_clusters,
+            seed=seed,
+            objective=self.objective,
+            sample_weight=sample_weight,
         )
         self.labels_ = self.predict(X)
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: ArrayLike) -> Indices:
         """Each box's best anchor."""
         return self._best(X)[0].astype(np.intp)
 
@@ -44,9 +48,16 @@ class IoUKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """The objective: by default the mean best IoU, from 0 to 1."""
         return float(np.average(self._best(X)[1], weights=None if sample_weight is None else np.asarray(sample_weight)))
 
-    def _best(self, X: ArrayLike) -> tuple[Array, Array]:
+    def _validated(self, X: ArrayLike, reset: bool) -> Floats:
+        try:
+            rows: Floats = validate_data(self, X, reset=reset)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return rows
+
+    def _best(self, X: ArrayLike) -> tuple[Indices, Floats]:
         check_is_fitted(self)
-        shapes = validate_data(self, X, reset=False, dtype=np.float64).T
+        shapes = self._validated(X, reset=False).astype(np.float64).T
         if not (shapes > 0).all():
             raise InputError("every width and height must be positive")
-        return best_anchors(shapes, self.cluster_centers_.T, OBJECTIVES[self.objective].similarity)
+        return best_anchors(shapes, self.cluster_centers_.T, objective_named(self.objective).similarity)

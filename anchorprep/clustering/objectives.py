@@ -1,63 +1,81 @@
-"""What a fit maximises: the mean, over boxes, of a similarity to the best anchor."""
+"""What a fit of shapes maximises: the mean, over boxes, of a similarity to the best anchor."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from msgspec import Struct
 
-from anchorprep.arrays import Array
+from anchorprep.arguments import require_choice
+from anchorprep.arrays import Floats, Indices, Shapes
 from anchorprep.boxes import shape_iou, side_ratio
 
-RATIO_FLOOR = 0.25  # YOLOv5 matches a box only within a factor of 4
+YOLOV5_LIMIT = 4.0  # YOLOv5 matches a box only within this factor of an anchor's sides
 _FLOOR_BAND = 0.1  # in log ratio
 _PAIRS_AT_ONCE = 1 << 16  # temporaries of this size stay in the CPU's cache
 
-Similarity = Callable[[Array, Array], Array]
+Similarity = Callable[[Shapes, Shapes], Floats]
 
 
-class Objective(Struct, frozen=True):
-    similarity: Similarity  # shapes, anchors → 0 to 1
-    slope: Callable[[Array, Array, Array], Array]  # shapes, anchors, similarity → (2, ...) by log anchor side
+class Objective(ABC):
+    @abstractmethod
+    def similarity(self, shapes: Shapes, anchors: Shapes) -> Floats:
+        """From 0 to 1."""
+
+    @abstractmethod
+    def slope(self, shapes: Shapes, anchors: Shapes, similarity: Floats) -> Floats:
+        """(2, ...) the similarity's derivative by the log of the anchor's width and height."""
 
 
-def _iou_slope(shapes: Array, anchors: Array, iou: Array) -> Array:
-    # Growing a side always adds to the union, and adds to the intersection while the box is the longer.
-    anchor_area = anchors[0] * anchors[1]
-    anchor_share = anchor_area / (anchor_area + shapes[0] * shapes[1])
-    slope: Array = iou * (1 + iou) * ((anchors < shapes) - anchor_share)
-    return slope
+class Iou(Objective):
+    def similarity(self, shapes: Shapes, anchors: Shapes) -> Floats:
+        return shape_iou(shapes, anchors)
+
+    def slope(self, shapes: Shapes, anchors: Shapes, similarity: Floats) -> Floats:
+        # Growing a side always adds to the union, and adds to the intersection while the box is the longer.
+        anchor_area, box_area = anchors[0] * anchors[1], shapes[0] * shapes[1]
+        anchor_share = anchor_area / (anchor_area + box_area)
+        slope: Floats = similarity * (1 + similarity) * ((anchors < shapes) - anchor_share)
+        return slope
 
 
-def ratio_fitness(shapes: Array, anchors: Array) -> Array:
+class Ratio(Objective):
     """YOLOv5's fitness: the worse side ratio, or 0 where the box would not be matched."""
-    ratio = side_ratio(shapes, anchors)
-    ratio *= ratio > RATIO_FLOOR
-    return ratio
+
+    def __init__(self, limit: float = YOLOV5_LIMIT) -> None:
+        self._floor = 1 / limit
+
+    def similarity(self, shapes: Shapes, anchors: Shapes) -> Floats:
+        ratio = side_ratio(shapes, anchors)
+        ratio *= ratio > self._floor
+        return ratio
+
+    def slope(self, shapes: Shapes, anchors: Shapes, similarity: Floats) -> Floats:
+        gap = np.log(shapes / anchors)
+        distance = np.abs(gap)
+        is_worse_side = distance >= distance[::-1]
+        # Fitness drops to 0 at the floor. Boxes in a band just above it stand in for the rate of those drops.
+        is_near_floor = (similarity > 0) & (similarity < self._floor * np.exp(_FLOOR_BAND))
+        pull = similarity + is_near_floor * np.float32(self._floor / _FLOOR_BAND)
+        slope: Floats = pull * np.sign(gap) * is_worse_side
+        return slope
 
 
-def _ratio_slope(shapes: Array, anchors: Array, fitness: Array) -> Array:
-    gap = np.log(shapes / anchors)
-    distance = np.abs(gap)
-    # Fitness drops to 0 at the floor. Boxes in a band just above it stand in for the rate of those drops.
-    near_floor = (fitness > 0) & (fitness < RATIO_FLOOR * np.exp(_FLOOR_BAND))
-    pull = fitness + near_floor * np.float32(RATIO_FLOOR / _FLOOR_BAND)
-    slope: Array = pull * np.sign(gap) * (distance >= distance[::-1])  # only the worse side counts
-    return slope
+def objective_named(name: str, limit: float = YOLOV5_LIMIT) -> Objective:
+    require_choice(name, "the objective", ("iou", "ratio"))
+    return Iou() if name == "iou" else Ratio(limit)
 
 
-OBJECTIVES = {"iou": Objective(shape_iou, _iou_slope), "ratio": Objective(ratio_fitness, _ratio_slope)}
-
-
-def best_anchors(shapes: Array, anchors: Array, similarity: Similarity = shape_iou) -> tuple[Array, Array]:
+def best_anchors(shapes: Shapes, anchors: Shapes, similarity: Similarity = shape_iou) -> tuple[Indices, Floats]:
     """(2, N) shapes and (2, k) anchors → each shape's first best anchor and its similarity, both (N,)."""
     anchors = anchors.astype(shapes.dtype)[:, :, None]
     k, count = anchors.shape[1], shapes.shape[1]
-    index, score = np.empty(count, np.uint8), np.empty(count, shapes.dtype)
+    best, score = np.empty(count, np.uint8), np.empty(count, shapes.dtype)
+    # argmax is slow on a short axis. The first best anchor is the one that ties with the highest countdown.
     countdown = np.arange(k - 1, -1, -1, dtype=np.uint8)[:, None]
     step = _PAIRS_AT_ONCE // k
     for start in range(0, count, step):
         part = slice(start, start + step)
         table = similarity(shapes[:, None, part], anchors)
         table.max(axis=0, out=score[part])
-        index[part] = k - 1 - ((table == score[part]) * countdown).max(axis=0)  # argmax is slow on a short axis
-    return index, score
+        best[part] = k - 1 - ((table == score[part]) * countdown).max(axis=0)
+    return best, score

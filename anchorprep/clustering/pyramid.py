@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anchorprep.arrays import Array
+from anchorprep.arrays import Floats
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.objectives import Objective
 from anchorprep.clustering.search import Measure, ascend, measure_on
@@ -12,8 +12,8 @@ _ITERATIONS = 24
 
 
 def fit_pyramid(
-    bins: Bins, factors: Array, sizes: int, ratios: int, objective: Objective, seed: int
-) -> tuple[Array, Array]:
+    bins: Bins, factors: Floats, sizes: int, ratios: int, objective: Objective, seed: int
+) -> tuple[Floats, Floats]:
     """The best sizes (√area) and ratios (height / width), ascending. Level l has the sizes times factors[l].
 
     Levels stay tied because each one's stride suits only anchors in proportion to it.
@@ -37,10 +37,10 @@ def fit_pyramid(
     return np.sort(best[:sizes]), np.sort(best[sizes:])
 
 
-def _through(measure: Measure, mix: Array, shift: Array) -> Measure:
+def _through(measure: Measure, mix: Floats, shift: Floats) -> Measure:
     """The same measure, of (1, S, P) parameters that a (2, P, k) linear map turns into log anchors."""
 
-    def measure_parameters(parameters: Array) -> tuple[Array, Array]:
+    def measure_parameters(parameters: Floats) -> tuple[Floats, Floats]:
         score, slope = measure(parameters @ mix + shift)
         return score, (slope @ mix.swapaxes(1, 2)).sum(axis=0, keepdims=True)
 

@@ -5,19 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from anchorprep.arrays import Array
+from anchorprep.arrays import Floats, Indices, Shapes
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.objectives import Objective
 
-# Resilient steps: each follows only its slope's sign, growing until that flips. They settle on the kinks
-# where an anchor's side equals a box's, which is where these objectives peak.
-_GROW, _SHRINK, _LONGEST_STEP = 1.25, 0.5, 0.25
+# The ascent is Rprop (Riedmiller and Braun 1993): each step follows only its slope's sign, and grows until that
+# flips. It settles on the kinks where an anchor's side equals a box's, which is where these objectives peak.
+_GROW, _SHRINK = 1.25, 0.5
+_LONGEST_STEP = 0.25  # in log length
+_LEAST_GAIN = 1e-6  # a swap that gains less only trades rounding errors
 
 # S sets of log anchors (2, S, k) → their scores (S,) and slopes (2, S, k)
-Measure = Callable[[Array], tuple[Array, Array]]
+Measure = Callable[[Floats], tuple[Floats, Floats]]
 
 
-def seed_anchors(bins: Bins, objective: Objective, k: int, starts: int, random: np.random.Generator) -> Array:
+def seed_anchors(bins: Bins, objective: Objective, k: int, starts: int, random: np.random.Generator) -> Indices:
     """(starts, k) bins, each drawn in proportion to how badly the earlier ones serve it (k-means++)."""
     shapes = np.exp(bins.logs)
     served = np.zeros((starts, len(bins)))
@@ -30,8 +32,11 @@ def seed_anchors(bins: Bins, objective: Objective, k: int, starts: int, random: 
     return chosen
 
 
-def swap(bins: Bins, objective: Objective, starts: Array) -> Array:
-    """Improve each row of bins by its best exchange of one anchor, until none helps. Returns the distinct results."""
+def swap(bins: Bins, objective: Objective, starts: Indices) -> Indices:
+    """Improve each row of bins by its best exchange of one anchor, until none helps. Returns the distinct results.
+
+    This is k-medoids by swaps (PAM), with all exchanges priced at once as in FastPAM (Schubert and Rousseeuw 2019).
+    """
     shapes = np.exp(bins.logs)
     table = objective.similarity(shapes[:, :, None], shapes[:, None]) * bins.share  # (candidate, bin)
     scratch, every_bin = np.empty_like(table), np.arange(len(bins))
@@ -50,7 +55,7 @@ def swap(bins: Bins, objective: Objective, starts: Array) -> Array:
             np.minimum(np.maximum(table, served.max(axis=0), out=scratch), best, out=scratch)
             totals = joined[:, None] + (scratch @ owned - best @ owned)
             candidate, leaving = divmod(int(totals.argmax()), len(chosen))
-            if totals[candidate, leaving] <= best.sum() + 1e-6:
+            if totals[candidate, leaving] <= best.sum() + _LEAST_GAIN:
                 results.append(chosen)
                 break
             chosen[leaving] = candidate
@@ -61,24 +66,33 @@ def measure_on(bins: Bins, objective: Objective) -> Measure:
     return partial(_measure, np.exp(bins.logs), bins.share, objective)
 
 
-def _measure(shapes: Array, share: Array, objective: Objective, logs: Array) -> tuple[Array, Array]:
+def _measure(shapes: Shapes, share: Floats, objective: Objective, logs: Floats) -> tuple[Floats, Floats]:
     _, sets, k = logs.shape
     anchors = np.exp(logs, dtype=np.float32)
     table = objective.similarity(shapes[:, None, None], anchors[..., None])  # (S, k, M)
-    # Floats of one sign order like their bits: with the anchor's number in the last bits, max finds it too.
-    mask = (1 << (k - 1).bit_length()) - 1
-    bits = table.view(np.int32)
-    bits &= ~mask
-    bits |= np.arange(k, dtype=np.int32)[:, None]
-    best = bits.max(axis=1)
-    owner = (best & mask) + np.arange(0, sets * k, k)[:, None]
-    similarity = (best & ~mask).view(np.float32)
+    owner, similarity = _best_of_each_set(table)
+    owner = owner + np.arange(0, sets * k, k)[:, None]  # numbered across all sets
     slope = objective.slope(shapes[:, None], anchors.reshape(2, -1).take(owner, axis=1), similarity) * share
     by_anchor = [np.bincount(owner.ravel(), side.ravel(), sets * k) for side in slope]
     return similarity @ share, np.reshape(by_anchor, logs.shape)
 
 
-def ascend(measure: Measure, start: Array, step: float, iterations: int) -> tuple[Array, Array]:
+def _best_of_each_set(table: Floats) -> tuple[Indices, Floats]:
+    """The argmax and the max of (S, k, M) non-negative float32 values over k, in one quick pass. Spoils the table.
+
+    Read as integers, such floats keep their order. So each anchor's number can replace the last few bits of its
+    values, which are only noise, and the largest integer then holds both the best value and its anchor.
+    """
+    k = table.shape[1]
+    number_bits = (1 << (k - 1).bit_length()) - 1
+    packed = table.view(np.int32)
+    packed &= ~number_bits
+    packed |= np.arange(k, dtype=np.int32)[:, None]
+    best = packed.max(axis=1)
+    return best & number_bits, (best & ~number_bits).view(np.float32)
+
+
+def ascend(measure: Measure, start: Floats, step: float, iterations: int) -> tuple[Floats, Floats]:
     """Climb from S starts (2, S, k) at once. Returns each one's best position and score, best first."""
     position, best = start.astype(np.float64), start.astype(np.float64)
     best_score = np.full(start.shape[1], -np.inf)
@@ -88,7 +102,7 @@ def ascend(measure: Measure, start: Array, step: float, iterations: int) -> tupl
         np.copyto(best, position, where=(score > best_score)[:, None])
         best_score = np.maximum(best_score, score)
         direction = np.sign(slope)
-        turn = direction * previous
+        turn = direction * previous  # −1 where the slope flipped, 1 where it held, 0 just after a flip
         steps = np.minimum(steps * np.array([_SHRINK, 1, _GROW])[turn.astype(np.intp) + 1], _LONGEST_STEP)
         position += direction * steps
         previous = direction * (turn >= 0)

@@ -1,1 +1,1 @@
-"""Detectors as data: the model, its rules, and its YAML form."""
+"""Detectors as data: the model and its YAML form."""

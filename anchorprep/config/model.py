@@ -1,14 +1,14 @@
 """What a config holds. docs/config.md describes each key."""
 
-from math import ceil
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from anchorprep.resize import Resize
+from anchorprep.placement import Resize, Resizing
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
+Pair = tuple[float, float]  # an anchor's width and height
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
@@ -63,7 +63,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     size: tuple[int, int]  # width, height
     resize: Resize
-    priors: Literal["yolo", "tinyssd", "ssd", "retinanet", "atss"] = "yolo"
+    priors: str = "yolo"  # the name of a layout
     matcher: BestShape | SideRatio | Overlap | Adaptive = BestShape()
     coder: CellCoder | OffsetCoder = CellCoder()
     levels: tuple[Level, ...]  # finest first
@@ -73,24 +73,14 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     subset: tuple[str, ...] | None = None
 
     @property
-    def grids(self) -> list[tuple[int, int, int]]:
-        """Each level's rows, columns and anchors per cell."""
-        width, height = self.size
-        return [
-            (ceil(height / (level.stride or height)), ceil(width / (level.stride or width)), self._per_cell(level))
-            for level in self.levels
-        ]
+    def resizing(self) -> Resizing:
+        return Resizing(self.size, self.resize)
 
     @property
-    def anchor_count(self) -> int:
-        return sum(map(self._per_cell, self.levels))
+    def strides(self) -> list[int | None]:
+        return [level.stride for level in self.levels]
 
     @property
-    def lists_anchors(self) -> bool:
-        """Whether levels give `anchors`, rather than `sizes` and `ratios`."""
-        return self.priors in ("yolo", "atss")
-
-    def _per_cell(self, level: Level) -> int:
-        sizes, ratios = len(level.sizes), len(level.ratios)
-        by_priors = {"tinyssd": sizes + ratios - 1, "ssd": 2 + 2 * ratios, "retinanet": sizes * ratios}
-        return by_priors.get(self.priors, len(level.anchors))
+    def matches_by_shape(self) -> bool:
+        """YOLO compares shapes alone. The other matchers compare a box with anchors where they lie on the grid."""
+        return isinstance(self.matcher, BestShape | SideRatio)

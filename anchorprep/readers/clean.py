@@ -6,16 +6,17 @@ import numpy as np
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations, Skipped
-from anchorprep.arrays import Array, stable_order
+from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order
 from anchorprep.errors import InputError
 from anchorprep.readers.images import image_sizes
 from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
-from anchorprep.workers import Workers
+from anchorprep.runtime.workers import Workers
 
 _ROUNDING = 0.5  # px: less than this past the edge is not counted as a repair
 _FAR_PAST_EDGE = 2  # px
 _THINNEST = 1e-6  # of the image's longer side: any thinner vanishes in float32
 _BOXES_AT_ONCE = 1 << 14  # temporaries of this size stay in the CPU's cache
+_SUSPECT_BITS = 20
 _REASONS = texts([reason.name.lower() for reason in Skip])
 
 
@@ -75,11 +76,11 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
     )
 
 
-def _is_size(size: Array) -> Array:
+def _is_size(size: Floats) -> Mask:
     return np.asarray(((size >= 1) & (size <= limits.IMAGE_SIDE)).all(axis=0))
 
 
-def _fill_sizes(parsed: Parsed, options: ReadOptions, workers: Workers) -> Array:
+def _fill_sizes(parsed: Parsed, options: ReadOptions, workers: Workers) -> Mask:
     """Complete parsed.size where possible. Returns the mask of images whose size was missing."""
     np.rint(parsed.size, out=parsed.size)
     missing = ~_is_size(parsed.size) & (parsed.source.format != "yolo")  # YOLO's were never in the annotations
@@ -92,7 +93,7 @@ def _fill_sizes(parsed: Parsed, options: ReadOptions, workers: Workers) -> Array
     return np.asarray(missing)
 
 
-def _inspect(parsed: Parsed, sized: Array, selected: Array) -> tuple[Array, Array, Array]:
+def _inspect(parsed: Parsed, sized: Mask, selected: Mask) -> tuple[Integers, Floats, Integers]:
     """For each box: its Skip, how far it reaches past its image's edge, and a digest of image, class and corners."""
     sizes = np.pad(np.where(sized, parsed.size, 0), ((0, 0), (0, 1)))  # row −1 stands for an unknown image
     skip = parsed.skip
@@ -119,33 +120,28 @@ def _inspect(parsed: Parsed, sized: Array, selected: Array) -> tuple[Array, Arra
         for reason, applies in faults.items():
             if applies.any():
                 skip[part][applies & (skip[part] == 0)] = reason
-        mixed = image.astype(np.uint64) << 32 | own_class.astype(np.uint64)
-        for bits in corners.view(np.uint64):
-            mixed *= 0x9E3779B97F4A7C15
-            mixed ^= mixed >> 32
-            mixed += bits ^ bits >> 32
-        digest[part] = mixed
+        digest[part] = digests(image, own_class, *corners)
     return skip, overshoot, digest
 
 
-def _repeats(parsed: Parsed, digest: Array, kept: Array) -> Array:
+def _repeats(parsed: Parsed, digest: Integers, kept: Mask) -> Indices:
     """The rows that repeat an earlier box. Digests narrow down the suspects, which are then compared in full."""
     ascending = np.sort(digest)
     shared = ascending[1:][ascending[1:] == ascending[:-1]]
     del ascending
     if not len(shared):
         return np.zeros(0, np.int64)
-    marked = np.zeros(1 << 20, bool)
-    marked[shared % len(marked)] = True
-    suspects = np.flatnonzero(marked[digest % len(marked)] & kept)
+    marked = np.zeros(1 << _SUSPECT_BITS, bool)  # by a digest's first bits, which are its best mixed
+    marked[shared >> (64 - _SUSPECT_BITS)] = True
+    suspects = np.flatnonzero(marked[digest >> (64 - _SUSPECT_BITS)] & kept)
     columns = [parsed.box_image, parsed.box_class, parsed.ignored, *parsed.corners]
     table = np.stack([column[suspects] for column in columns])
     order = np.lexsort(table)
-    repeats: Array = suspects[order[1:][(table[:, order[1:]] == table[:, order[:-1]]).all(axis=0)]]
+    repeats: Indices = suspects[order[1:][(table[:, order[1:]] == table[:, order[:-1]]).all(axis=0)]]
     return repeats
 
 
-def _skipped(parsed: Parsed, position: int, skip: Array) -> Skipped:
+def _skipped(parsed: Parsed, position: int, skip: Integers) -> Skipped:
     rows = np.flatnonzero(skip)
     image = parsed.box_image[rows]
     files = [parsed.source.path] * len(rows) if parsed.label_file is None else parsed.label_file[image]
@@ -176,7 +172,8 @@ def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> Non
     if 2 * suspect <= boxes:
         return
     found = [f"{count:,} {reason}" for reason, count in counts.items()]
-    found += [f"{far_past_edge:,} clipped by over {_FAR_PAST_EDGE} px"] * bool(far_past_edge)
+    if far_past_edge:
+        found.append(f"{far_past_edge:,} clipped by over {_FAR_PAST_EDGE} px")
     if {"no_image", "no_image_size"} & counts.keys():
         advice = "pass --images DIR, or --image-size if all images have one size"
     else:
@@ -191,7 +188,9 @@ def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> Non
     )
 
 
-def _classes(parsed: Parsed, used: Array, known: Sequence[str], options: ReadOptions) -> tuple[tuple[str, ...], Array]:
+def _classes(
+    parsed: Parsed, used: Indices, known: Sequence[str], options: ReadOptions
+) -> tuple[tuple[str, ...], Indices]:
     """All class names so far, and the index among them of each of the source's own."""
     classes = options.classes or options.subset or ()
     if not classes or options.allow_new_classes:
@@ -201,7 +200,7 @@ def _classes(parsed: Parsed, used: Array, known: Sequence[str], options: ReadOpt
     index_of = {name: index for index, name in enumerate(classes)}
     index = np.array([index_of.get(name, -1) for name in parsed.class_names], np.int32)
     if (index < 0).any() and len(missing := np.unique(used[index[used] < 0])):
-        names = ", ".join(repr(parsed.class_names[row]) for row in missing[:5]) + ", …" * (len(missing) > 5)
+        names = ", ".join(repr(parsed.class_names[row]) for row in missing[:5]) + (", …" if len(missing) > 5 else "")
         raise InputError(
             f"{parsed.source.path}: has boxes of classes that the config's `classes` lacks ({names}); add them "
             "there, or choose a subset with --classes"
@@ -209,7 +208,7 @@ def _classes(parsed: Parsed, used: Array, known: Sequence[str], options: ReadOpt
     return classes, index
 
 
-def _lost_images(parsed: Parsed, sized: Array) -> list[str]:
+def _lost_images(parsed: Parsed, sized: Mask) -> list[str]:
     if sized.all():
         return []
     names = ", ".join(parsed.image_id[~sized][:3])

@@ -13,9 +13,9 @@ import numpy as np
 
 from anchorprep.arrays import Array
 from anchorprep.errors import InputError
-from anchorprep.files import storage
 from anchorprep.names import canonical
-from anchorprep.workers import Workers
+from anchorprep.runtime import storage
+from anchorprep.runtime.workers import Workers
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -98,6 +98,17 @@ def _size(path: str) -> tuple[float, float]:
             return (image.height, image.width) if turned else image.size
     except Exception:  # Pillow's parsers raise many kinds
         return nan, nan
+
+
+def read_pixels(path: str) -> Array:
+    """(H, W, 3) uint8, as displayed."""
+    from PIL import ImageOps
+
+    try:
+        with open_image(path) as image:
+            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    except (OSError, ValueError, SyntaxError) as error:
+        raise InputError(f"{path}: not a readable image ({error})") from None
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from anchorprep.annotations import Source
-from anchorprep.arrays import Array
+from anchorprep.arrays import Corners, Floats, Indices, Integers, Mask, Texts
 from anchorprep.names import canonical
 from anchorprep.readers.images import ImageIndex
 
@@ -50,19 +50,19 @@ class Parsed(Struct, kw_only=True):
     class_names: list[str]
     pictures: ImageIndex | None  # where to look for sizes that are missing
 
-    image_id: Array  # (I,) str
-    file_name: Array  # (I,) str
-    label_file: Array | None  # (I,) the file that holds each image's boxes, if it is not the source itself
-    size: Array  # (2, I) float64, NaN if unknown
+    image_id: Texts  # (I,) str
+    file_name: Texts  # (I,) str
+    label_file: Texts | None  # (I,) the file that holds each image's boxes, if it is not the source itself
+    size: Floats  # (2, I) float64, NaN if unknown
 
-    box_image: Array  # (N,) row among the images, or −1
-    box_class: Array  # (N,) row among class_names, or −1
-    box_id: Array  # (N,) int64
-    record: Array | None  # (N,) from 1, within its file; None: simply its position
-    corners: Array  # (4, N) float64 in source pixels, NaN if unreadable
-    ignored: Array  # (N,) bool
-    skip: Array  # (N,) uint8: a Skip that only the format can tell
-    repaired: dict[str, Array] = {}  # reason → (N,) bool
+    box_image: Indices  # (N,) row among the images, or −1
+    box_class: Indices  # (N,) row among class_names, or −1
+    box_id: Integers  # (N,) int64
+    record: Integers | None  # (N,) from 1, within its file; None: simply its position
+    corners: Corners  # (4, N) float64 in source pixels, NaN if unreadable
+    ignored: Mask  # (N,) bool
+    skip: Integers  # (N,) uint8: a Skip that only the format can tell
+    repaired: dict[str, Mask] = {}  # reason → (N,) bool
     warnings: tuple[str, ...] = ()
 
 
@@ -74,7 +74,7 @@ def number(value: Any) -> float:
         return nan
 
 
-def numbers(values: Sequence[Any]) -> Array:
+def numbers(values: Sequence[Any]) -> Floats:
     try:
         return np.fromiter(map(float, values), np.float64, len(values))
     except (TypeError, ValueError, OverflowError):
@@ -86,7 +86,7 @@ def is_set(flag: Any) -> bool:
     return abs(number(flag)) > 0 or (isinstance(flag, str) and flag.strip().lower() in ("true", "yes"))
 
 
-def texts(values: Sequence[Any]) -> Array:
+def texts(values: Sequence[Any]) -> Texts:
     return np.fromiter(values, object, len(values))
 
 

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.errors import InputError
-from anchorprep.files import storage
 from anchorprep.names import canonical
+from anchorprep.placement import SizeLike, parse_size
+from anchorprep.readers import formats
 from anchorprep.readers.clean import clean
 from anchorprep.readers.images import require_images_folder
 from anchorprep.readers.parsed import Parsed, ReadOptions
-from anchorprep.resize import Size, parse_size
-from anchorprep.workers import Workers
+from anchorprep.runtime.workers import Workers
 
 
 def read(
@@ -25,7 +25,7 @@ def read(
     classes: Sequence[str] | None = None,
     subset: Sequence[str] | None = None,
     images: str | os.PathLike[str] | None = None,
-    image_size: Size | None = None,
+    image_size: SizeLike | None = None,
     split: str | None = None,
     voc_origin: int | None = None,
     difficult: bool = False,
@@ -33,7 +33,7 @@ def read(
     jobs: int | None = None,
 ) -> Annotations:
     """Read a COCO, VOC or YOLO source, a pycocotools `COCO`, or a list of these. docs/python.md has the options."""
-    from anchorprep.processes import can_fork
+    from anchorprep.runtime.processes import can_fork
 
     options = ReadOptions(
         classes=_names(classes),
@@ -69,10 +69,8 @@ def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers)
     if unknown := [name for name in options.subset or () if name not in known]:
         raise InputError(f"{names}: has no class {unknown[0]!r}; the classes are {', '.join(sorted(declared)[:100])}")
     if annotations.box_ignored.all():
-        summary = annotations.summary()
-        found = (
-            f"{summary['boxes']:,} read, {summary['ignored']:,} crowd or difficult, skipped: {summary['skipped'] or 0}"
-        )
+        reading = annotations.reading()
+        found = f"{reading.boxes:,} read, {reading.ignored:,} crowd or difficult, skipped: {reading.skipped or 0}"
         raise InputError(f"{names}: no usable box is left ({found})")
     return replace(annotations, warnings=(*annotations.warnings, *_case_twins(annotations.classes)))
 
@@ -90,42 +88,11 @@ def _validate(sources: Sequence[Any], options: ReadOptions) -> None:
 
 
 def _parse(source: Any, options: ReadOptions, workers: Workers) -> Parsed:
-    """Each format's modules load here, so that a small job pays for one alone."""
-    if not isinstance(source, str | os.PathLike):
-        from anchorprep.readers.coco import parse_coco_object
+    if isinstance(source, str | os.PathLike):
+        return formats.parse(os.fspath(source), options, workers)
+    from anchorprep.readers.coco.reader import parse_coco_object
 
-        return parse_coco_object(getattr(source, "dataset", source), options)
-    path = os.fspath(source)
-    suffix = os.path.splitext(path)[1].lower()
-    if options.split and suffix not in (".yaml", ".yml"):
-        raise InputError(f"{path}: --split chooses within a data YAML; for other sources, pass the split's own path")
-    if (is_folder := storage.is_folder(path)) or suffix in (".txt", ".yaml", ".yml"):
-        with storage.naming(path):
-            return _parse_many_files(path, is_folder, suffix, options, workers)
-    if suffix == ".xml":
-        raise InputError(f"{path}: pass the folder that holds the XML files, or a split list")
-    from anchorprep.readers.coco import parse_coco
-
-    return parse_coco(path, options, workers)
-
-
-def _parse_many_files(path: str, is_folder: bool, suffix: str, options: ReadOptions, workers: Workers) -> Parsed:
-    from anchorprep.readers import voc
-
-    files = storage.walk(path) if is_folder else []
-    if xml_files := list(filter(voc.is_xml, files)):
-        return voc.parse_voc(path, path, xml_files, None, options, workers)
-    if not is_folder and suffix == ".txt" and (near := voc.annotations_near(path)):
-        lines = storage.read_text(path, limits.LIST_FILE_BYTES).splitlines()
-        return voc.parse_voc(path, *near, lines, options, workers)
-
-    from anchorprep.readers import yolo, yolo_layout
-
-    if is_folder:
-        layout = yolo_layout.folder_layout(path, files, options)
-    else:
-        layout = (yolo_layout.list_layout if suffix == ".txt" else yolo_layout.yaml_layout)(path, options)
-    return yolo.parse_yolo(path, layout, options, workers)
+    return parse_coco_object(getattr(source, "dataset", source), options)
 
 
 def _case_twins(classes: Sequence[str]) -> list[str]:

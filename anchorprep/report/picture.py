@@ -12,19 +12,22 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from anchorprep.arrays import Array
+from anchorprep.arrays import Array, Floats
+from anchorprep.names import printable
 from anchorprep.report.plots import INK
-from anchorprep.report.tables import printable
-from anchorprep.targets.encoder import Encoder
-from anchorprep.targets.result import Status, Targets
+from anchorprep.targets.assigner import Located
+from anchorprep.targets.result import Status
 
+BLANK = np.full((1, 1, 3), 255, np.uint8)  # stands in for a missing photo
+PAD_COLOUR = 200
 _MOST_LABELS = 40
 
 
-def draw(title: str, pixels: Array, targets: Targets, encoder: Encoder, classes: Sequence[str]) -> Figure:
-    """`targets` are those of one image, and `pixels` the network's input."""
+def draw(title: str, pixels: Array, located: Located, classes: Sequence[str]) -> Figure:
+    """The targets are those of one image, and `pixels` the network's input."""
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
-    levels, (width, height) = np.unique(targets.level).tolist(), encoder.config.size
+    targets, priors, anchors = located.targets, located.assigner.priors, located.anchors()
+    levels, (height, width) = np.unique(targets.level).tolist(), pixels.shape[:2]
     columns = min(len(levels) + 1, 2 if len(levels) == 3 else 3)
     rows = -(-(len(levels) + 1) // columns)
     figure = Figure((5 * columns, rows * (5 * min(height / width, 2) + 0.3) + 0.4), layout="constrained")
@@ -42,12 +45,11 @@ def draw(title: str, pixels: Array, targets: Targets, encoder: Encoder, classes:
         left, top = targets.box_xyxy[box, :2]
         axes.text(left, top, label, size=7, color="white", va="top", bbox=patch, parse_math=False, clip_on=True)
 
-    priors, anchors = encoder.priors, encoder.anchors[encoder.slots(targets)]
     for position, level in enumerate(levels, 2):
-        here, (grid_rows, grid_columns, _) = targets.level == level, priors.grids[level]
+        here, (grid_rows, grid_columns, _) = targets.level == level, priors.grids[0, level]
         heading = f"Level {level}: {grid_columns} × {grid_rows} cells; targets: {here.sum()}"
         axes = _panel(figure, (rows, columns, position), pixels, heading, 0.55)
-        shape = priors.level.searchsorted(level)
+        shape = priors.first_shape[level]
         origin, step = priors.origin[:, shape] * priors.unit, priors.step[:, shape] * priors.unit
         axes.vlines(origin[0] + (np.arange(grid_columns + 1) - 0.5) * step[0], 0, height, color=INK, lw=0.3, alpha=0.35)
         axes.hlines(origin[1] + (np.arange(grid_rows + 1) - 0.5) * step[1], 0, width, color=INK, lw=0.3, alpha=0.35)
@@ -79,7 +81,7 @@ def _panel(figure: Figure, place: tuple[int, int, int], pixels: Array, title: st
     return axes
 
 
-def _rectangles(axes: Axes, xyxy: Array, **style: Any) -> None:
+def _rectangles(axes: Axes, xyxy: Floats, **style: Any) -> None:
     outlines = list(xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
     style = {"facecolors": "none", "edgecolors": "none"} | style
     axes.add_collection(PolyCollection(outlines, **style), autolim=False)

@@ -1,5 +1,6 @@
 """Plots of box shapes, IoUs and sweeps. Figures are built without pyplot, so no window or global state is involved."""
 
+from collections.abc import Sequence
 from io import BytesIO
 
 import matplotlib
@@ -9,8 +10,10 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from anchorprep.annotations import Summary
-from anchorprep.arrays import Array
+from anchorprep.arrays import Floats, Shapes
+from anchorprep.fitting.result import Fitted
+from anchorprep.fitting.review import Score
+from anchorprep.fitting.sweep import Sweep
 
 BLUE, ORANGE, INK = "#2f6fb3", "#d9480f", "#1f2933"
 LEVEL_COLOURS = ("#ffd43b", "#ff8c1a", "#e03131", "#cc5de8", "#2fb344", "#ffffff")
@@ -25,15 +28,15 @@ def render(figure: Figure, file_format: str = "png") -> bytes:
         return file.getvalue()
 
 
-def shape_plot(shapes: Array, summary: Summary) -> Figure:
+def shape_plot(shapes: Shapes, summary: Score | Fitted, refit: Sequence[Sequence[float]] = ()) -> Figure:
     """The density of (2, N) box shapes on log axes, under the summary's anchors and any refitted ones."""
     figure, axes = _figure(6.4, 5.6, "Width in input pixels", "Height in input pixels")
-    anchors, levels = np.array(summary["anchors"]), np.array(summary["anchor_levels"])
-    refitted = np.array((summary.get("refit") or {}).get("anchors", [])).reshape(-1, 2)
+    anchors, levels = np.array(summary.anchors), np.array(summary.anchor_levels)
+    refitted = np.array(refit).reshape(-1, 2)
     marked = np.vstack([anchors, refitted])
     smallest = np.quantile(shapes, 0.002)  # a few specks must not squeeze the rest; they count in the edge cells
-    low = np.log2(min(max(smallest, 0.5), marked.min())) - 0.5
-    high = np.log2(max(shapes.max(), marked.max())) + 0.3
+    low = np.log2(min(max(float(smallest), 0.5), marked.min())) - 0.5
+    high = np.log2(max(float(shapes.max()), marked.max())) + 0.3
     cells = int(np.clip(np.sqrt(shapes.shape[1]), 32, 80))
     column, row = ((np.log2(shapes) - low) * (cells / (high - low))).clip(0, cells - 1).astype(np.intp)
     counts = np.bincount(row * cells + column, minlength=cells**2).reshape(cells, cells)
@@ -43,7 +46,7 @@ def shape_plot(shapes: Array, summary: Summary) -> Figure:
     figure.colorbar(mesh, label="Boxes", shrink=0.75, format="%d").minorticks_off()
 
     area = 70 if len(anchors) <= 16 else 34
-    for level, stride in enumerate(summary["strides"]):
+    for level, stride in enumerate(summary.strides):
         colour, label = LEVEL_COLOURS[level % len(LEVEL_COLOURS)], f"Stride {stride}" if stride else "Whole input"
         widths, heights = anchors[levels == level].T
         axes.scatter(widths, heights, s=area, color=colour, edgecolor=INK, label=label, zorder=3)
@@ -55,16 +58,16 @@ def shape_plot(shapes: Array, summary: Summary) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
         axis.set_minor_locator(NullLocator())
-    axes.set_title(f"{shapes.shape[1]:,} boxes, {len(anchors)} anchors: mean IoU {summary['mean_iou']:.1%}", loc="left")
+    axes.set_title(f"{shapes.shape[1]:,} boxes, {len(anchors)} anchors: mean IoU {summary.mean_iou:.1%}", loc="left")
     figure.legend(loc="outside lower center", ncols=4, frameon=False, handletextpad=0.1, columnspacing=1)
     return figure
 
 
-def iou_plot(iou: Array, summary: Summary) -> Figure:
+def iou_plot(iou: Floats, summary: Score) -> Figure:
     figure, axes = _figure(6.4, 5.6, "IoU of a box's shape with its best anchor", "Boxes")
     counts, edges = np.histogram(iou.clip(0, 1), 40, (0, 1))
     axes.stairs(counts, edges, fill=True, color=BLUE)
-    axes.axvline(summary["mean_iou"], color=ORANGE, label=f"Mean, {summary['mean_iou']:.1%}")
+    axes.axvline(summary.mean_iou, color=ORANGE, label=f"Mean, {summary.mean_iou:.1%}")
     axes.set_title(f"Below IoU 50%: {np.count_nonzero(iou < 0.5):,} of {len(iou):,} boxes", loc="left")
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -73,15 +76,12 @@ def iou_plot(iou: Array, summary: Summary) -> Figure:
     return figure
 
 
-def sweep_plot(summary: Summary) -> Figure:
+def sweep_plot(sweep: Sweep) -> Figure:
     figure, axes = _figure(6.4, 4.2, "Anchors (k)", "Mean IoU")
-    ks = [row["k"] for row in summary["sweep"]]
-    for key, label, colour, style in (
-        ("mean_iou", "All boxes", BLUE, "o-"),
-        ("held_out_iou", "Held out", ORANGE, "s--"),
-    ):
-        axes.plot(ks, np.array([row[key] for row in summary["sweep"]], float), style, color=colour, label=label, ms=4)
-    axes.axvline(summary["suggested_k"], color=INK, linestyle=":", label=f"Suggested: k = {summary['suggested_k']}")
+    ks, on_all, held_out = np.array([(row.k, row.mean_iou, row.held_out_iou) for row in sweep.rows], float).T
+    axes.plot(ks, on_all, "o-", color=BLUE, label="All boxes", ms=4)
+    axes.plot(ks, held_out, "s--", color=ORANGE, label="Held out", ms=4)
+    axes.axvline(sweep.suggested_k, color=INK, linestyle=":", label=f"Suggested: k = {sweep.suggested_k}")
     axes.xaxis.set_major_locator(MaxNLocator(nbins=16, integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)

@@ -1,9 +1,18 @@
 """A check's summary as a verdict and tables, for the terminal, Markdown and the HTML page alike."""
 
-import re
-from typing import NamedTuple
+from __future__ import annotations
 
-from anchorprep.annotations import Summary
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from anchorprep.names import printable
+
+if TYPE_CHECKING:
+    from anchorprep.fitting.result import Fitted
+    from anchorprep.fitting.review import Score
+    from anchorprep.scoring.figures import Group
 
 _WORTH_REFITTING = 0.02
 _MANY_LOST = 0.01
@@ -24,32 +33,29 @@ class Verdict(NamedTuple):
     details: list[str]
 
 
-def printable(text: str) -> str:
-    """Control characters from users' files must not reach a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def verdict(summary: Summary) -> Verdict:
-    refit, trained = summary["refit"], summary["assigned"] + summary["rescued"] + summary["lost"]
-    details = [f"Failed {failure}." for failure in summary["failed"]]
+def verdict(summary: Score) -> Verdict:
+    refit, trained = summary.refit, summary.trained
+    details = [f"Failed {failure}." for failure in summary.failed]
     if refit is None:
-        details.append(f"Mean IoU is {summary['mean_iou']:.1%}. No refit: {summary['no_refit_reason']}.")
+        details.append(f"Mean IoU is {summary.mean_iou:.1%}. No refit: {summary.no_refit_reason}.")
     else:
-        name, key = ("Fitness", "fitness") if refit["objective"] == "ratio" else ("Mean IoU", "mean_iou")
-        details.append(f"{name} is {summary[key]:.1%}; refitting with anchorprep kmeans gives {refit[key]:.1%}.")
+        name, key = ("Fitness", "fitness") if refit.objective == "ratio" else ("Mean IoU", "mean_iou")
+        details.append(
+            f"{name} is {getattr(summary, key):.1%}; refitting with anchorprep kmeans gives {getattr(refit, key):.1%}."
+        )
     details.append(
-        f"The trainer's own rule assigns {summary['assigned']:,} of {trained:,} boxes. "
-        f"Rescued: {summary['rescued']:,}. Left without a target: {summary['lost']:,}."
+        f"The trainer's own rule assigns {summary.assigned:,} of {trained:,} boxes. "
+        f"Rescued: {summary.rescued:,}. Left without a target: {summary.lost:,}."
     )
-    if summary["skipped"]:
-        details.append(f"Left out while reading: {reasons(summary['skipped'])}.")
-    if summary["failed"]:
+    if summary.skipped:
+        details.append(f"Left out while reading: {reasons(summary.skipped)}.")
+    if summary.failed:
         return Verdict("fail", "A gate failed", details)
-    if refit and refit["gain"] >= _WORTH_REFITTING:
-        return Verdict("warn", f"Refit these anchors, to gain {100 * refit['gain']:.1f} points", details)
-    if summary["lost"] > _MANY_LOST * trained:
+    if refit and refit.gain >= _WORTH_REFITTING:
+        return Verdict("warn", f"Refit these anchors, to gain {100 * refit.gain:.1f} points", details)
+    if summary.lost > _MANY_LOST * trained:
         details.append("A larger input, or a detector with finer or more levels, has more slots for them.")
-        return Verdict("warn", f"{summary['lost'] / trained:.1%} of the boxes get no target", details)
+        return Verdict("warn", f"{summary.lost / trained:.1%} of the boxes get no target", details)
     return Verdict("good", "These anchors suit the data" if refit else "Nearly every box gets a target", details)
 
 
@@ -57,78 +63,88 @@ def reasons(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
-def figures(summary: Summary) -> Table:
+def figures(summary: Score) -> Table:
     rows = [
-        ("Mean IoU", "Each box's shape against its best anchor", f"{summary['mean_iou']:.2%}"),
-        ("Recall", "Boxes that the trainer's own rule assigns", f"{summary['recall']:.2%}"),
+        ("Mean IoU", "Each box's shape against its best anchor", f"{summary.mean_iou:.2%}"),
+        ("Recall", "Boxes that the trainer's own rule assigns", f"{summary.recall:.2%}"),
         (
             "Best possible recall",
             "YOLOv5's test: within 4× of an anchor",
-            f"{summary['best_possible_recall']:.2%}",
+            f"{summary.best_possible_recall:.2%}",
         ),
-        ("Targets per box", "Slots that learn from a box, on average", f"{summary['targets_per_box']:.2f}"),
+        ("Targets per box", "Slots that learn from a box, on average", f"{summary.targets_per_box:.2f}"),
     ]
     return Table("Figures", ["Figure", "Meaning", "Value"], list(map(list, rows)), 2)
 
 
-def account(summary: Summary) -> Table:
+def account(summary: Score) -> Table:
     rows = [
-        ("Assigned", "By the trainer's own rule", summary["assigned"]),
-        ("Rescued", "Given a free slot; the trainer would lose them", summary["rescued"]),
-        ("Lost", "No free slot fits", summary["lost"]),
-        ("Ignored", "Crowd or difficult", summary["ignored"]),
-        ("Skipped", "Left out while reading", sum(summary["skipped"].values())),
-        ("All", f"In {summary['images']:,} images", summary["boxes"]),
+        ("Assigned", "By the trainer's own rule", summary.assigned),
+        ("Rescued", "Given a free slot; the trainer would lose them", summary.rescued),
+        ("Lost", "No free slot fits", summary.lost),
+        ("Ignored", "Crowd or difficult", summary.ignored),
+        ("Skipped", "Left out while reading", sum(summary.skipped.values())),
+        ("All", f"In {summary.images:,} images", summary.boxes),
     ]
     return Table("Boxes", ["Status", "Meaning", "Boxes"], [[name, why, f"{count:,}"] for name, why, count in rows], 2)
 
 
-def anchor_rows(summary: Summary) -> list[list[str]]:
+def anchor_rows(summary: Score | Fitted) -> list[list[str]]:
     """Level, stride, width and height."""
     return [
-        [str(level), str(summary["strides"][level] or "whole"), f"{width:.2f}", f"{height:.2f}"]
-        for level, (width, height) in zip(summary["anchor_levels"], summary["anchors"])
+        [str(level), str(summary.strides[level] or "whole"), f"{width:.2f}", f"{height:.2f}"]
+        for level, (width, height) in zip(summary.anchor_levels, summary.anchors)
     ]
 
 
-def anchor_load(summary: Summary) -> Table:
-    rows = [[*row, *_load(load, summary)] for row, load in zip(anchor_rows(summary), summary["anchor_load"])]
+def anchor_load(summary: Score) -> Table:
+    rows = [[*row, *_load(load, summary)] for row, load in zip(anchor_rows(summary), summary.anchor_load)]
     return Table("Load per anchor", ["Level", "Stride", "Width", "Height", "Targets", "Share"], rows, 0)
 
 
-def level_load(summary: Summary) -> Table:
-    levels = enumerate(zip(summary["strides"], summary["level_load"]))
+def level_load(summary: Score) -> Table:
+    levels = enumerate(zip(summary.strides, summary.level_load))
     rows = [[str(level), str(stride or "whole"), *_load(load, summary)] for level, (stride, load) in levels]
     return Table("Load per level", ["Level", "Stride", "Targets", "Share"], rows, 0)
 
 
-def _load(targets: int, summary: Summary) -> list[str]:
-    return [f"{targets:,}", f"{targets / max(summary['targets'], 1):.1%}"]
+def _load(targets: int, summary: Score) -> list[str]:
+    return [f"{targets:,}", f"{targets / max(summary.targets, 1):.1%}"]
 
 
-def by_size(summary: Summary) -> Table:
-    groups = [group | {"name": _SIZE_NAMES[group["name"]]} for group in summary["by_size"]]
+def by_size(summary: Score) -> Table:
+    groups = [replace(group, name=_SIZE_NAMES[group.name]) for group in summary.by_size]
     return _breakdown("By object size", "Area in input pixels", groups)
 
 
-def by_class(summary: Summary, limit: int | None = None) -> Table:
-    groups = sorted(summary["by_class"], key=lambda group: group["mean_iou"])
+def by_class(summary: Score, limit: int | None = None) -> Table:
+    groups = sorted(summary.by_class, key=lambda group: group.mean_iou)
     shown = f"the {limit} worst of {len(groups):,}" if limit and len(groups) > limit else "worst mean IoU first"
     return _breakdown(f"By class, {shown}", "Class", groups[:limit])
 
 
-def _breakdown(title: str, kind: str, groups: list[Summary]) -> Table:
-    forms = {"boxes": ",", "mean_iou": ".1%", "recall": ".1%", "rescued": ",", "lost": ",", "targets_per_box": ".2f"}
-    rows = [[printable(group["name"]), *(format(group[key], form) for key, form in forms.items())] for group in groups]
+def _breakdown(title: str, kind: str, groups: list[Group]) -> Table:
+    rows = [
+        [
+            printable(group.name),
+            f"{group.boxes:,}",
+            f"{group.mean_iou:.1%}",
+            f"{group.recall:.1%}",
+            f"{group.rescued:,}",
+            f"{group.lost:,}",
+            f"{group.targets_per_box:.2f}",
+        ]
+        for group in groups
+    ]
     return Table(title, [kind, "Boxes", "Mean IoU", "Recall", "Rescued", "Lost", "Targets per box"], rows)
 
 
-def brief_tables(summary: Summary) -> list[Table]:
+def brief_tables(summary: Score) -> list[Table]:
     tables = [table(summary) for table in (figures, account, level_load, anchor_load, by_size)]
     return [*tables, by_class(summary, _CLASSES_SHOWN)]
 
 
-def markdown(summary: Summary) -> str:
+def markdown(summary: Score) -> str:
     _, headline, details = verdict(summary)
     lines = [f"## anchorprep: {headline}", "", *(f"- {detail}" for detail in details)]
     for title, header, rows, text_columns in brief_tables(summary):

@@ -5,29 +5,30 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from operator import index as whole_number
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from anchorprep.arrays import Array
+from anchorprep.arguments import as_indices, whole_number
+from anchorprep.arrays import Array, Indices, Integers
+from anchorprep.encoder import Encoder
 from anchorprep.errors import InputError
-from anchorprep.files import storage
-from anchorprep.resize import resize_image
+from anchorprep.placement import PAD_COLOUR
+from anchorprep.runtime import storage
 from anchorprep.shards.manifest import Manifest, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
-from anchorprep.shards.schema import FLAT_GROUPS, IMAGE_COLUMNS, group_offsets, lists_of
+from anchorprep.shards.schema import FLAT_GROUPS, IMAGE_COLUMNS, PER_IMAGE, group_offsets, take_images
 from anchorprep.targets.dense import DenseLevel
-from anchorprep.targets.encoder import Encoder
 from anchorprep.targets.result import STATUS_NAMES, Targets
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    index: Array  # (images,) rows of the data set
+    index: Indices  # (images,) rows of the data set
     images: dict[str, Array]  # the shard's image columns
-    box_id: Array
+    box_id: Integers
     targets: Targets
 
 
@@ -67,7 +68,7 @@ class ShardDataset:
         return len(self._columns["image_id"])
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        index = range(len(self))[whole_number(index)]
+        index = self._row(index)
         row: dict[str, Any] = {"index": index} | {name: self._columns[name][index] for name in IMAGE_COLUMNS}
         if self._dense:
             levels = self.encoder.dense(self.batch([index]).targets)
@@ -78,12 +79,18 @@ class ShardDataset:
         row["box_status"] = STATUS_NAMES[row.pop("box_code")]
         return row
 
+    def _row(self, index: int) -> int:
+        """Past the end, this raises IndexError, which is how a `for` loop over the data set ends."""
+        return range(len(self))[whole_number(index, "an index", -len(self))]
+
     def batch(self, indices: ArrayLike) -> Batch:
         """These images, with their targets as `Encoder.encode` gives them. `encoder.dense` makes tensors of those."""
-        index = np.asarray(indices, np.int64)
-        columns = lists_of(self._columns, self._offsets, index)
+        index = as_indices(indices, "indices", -len(self), len(self))
+        if index.ndim != 1:
+            raise InputError(f"indices must be a list of rows, not of shape {index.shape}")
+        content = take_images(self._columns, self._offsets, index)
         images = {name: self._columns[name][index] for name in IMAGE_COLUMNS}
-        return Batch(index, images, columns["box_id"], Targets.from_columns(columns))
+        return Batch(index, images, content.box_id, content.targets)
 
     def collate(self, rows: Sequence[dict[str, Any]]) -> Batch:
         """A DataLoader's `collate_fn` for sparse rows."""
@@ -91,11 +98,11 @@ class ShardDataset:
 
     def order(
         self, *, shuffle: bool = True, seed: int = 0, epoch: int = 0, rank: int = 0, world_size: int = 1
-    ) -> Array:
+    ) -> Indices:
         """One rank's images for one epoch. Shares are equal: up to world_size − 1 images come twice."""
-        if not 0 <= rank < world_size:
-            raise InputError(f"rank must be from 0 to world_size − 1, not {rank} of {world_size}")
-        order = np.random.default_rng([seed, epoch]).permutation(len(self)) if shuffle else np.arange(len(self))
+        whole_number(rank, "rank", 0, whole_number(world_size, "world_size", 1) - 1)
+        random = np.random.default_rng([whole_number(seed, "seed"), whole_number(epoch, "epoch")])
+        order = random.permutation(len(self)) if shuffle else np.arange(len(self))
         return np.resize(order, -(-len(self) // world_size) * world_size)[rank::world_size]
 
     def batches(
@@ -109,13 +116,12 @@ class ShardDataset:
         world_size: int = 1,
         drop_last: bool = False,
     ) -> Iterator[Batch]:
-        if batch_size < 1:
-            raise InputError(f"batch_size must be at least 1, not {batch_size}")
+        whole_number(batch_size, "batch_size", 1)
         order = self.order(shuffle=shuffle, seed=seed, epoch=epoch, rank=rank, world_size=world_size)
-        stop = len(order) - len(order) % batch_size * drop_last
+        stop = len(order) - len(order) % batch_size if drop_last else len(order)
         return (self.batch(order[start : start + batch_size]) for start in range(0, stop, batch_size))
 
-    def transform(self, image: Any, index: int | None = None, fill: int = 114) -> Array:
+    def transform(self, image: Any, index: int | None = None, fill: int = PAD_COLOUR) -> Array:
         """A PIL image or uint8 array → the network's input, on which the targets lie.
 
         With `index`, an image of another size than the annotations state is refused.
@@ -126,11 +132,12 @@ class ShardDataset:
             image = ImageOps.exif_transpose(image).convert("RGB")
         pixels = np.asarray(image)
         if index is not None:
+            index = self._row(index)
             stated = tuple(int(self._columns[side][index]) for side in ("width", "height"))
             if pixels.shape[1::-1] != stated:
                 name = self._columns["file_name"][index]
                 raise InputError(f"{name}: is {pixels.shape[1::-1]} pixels, but its boxes were drawn on {stated}")
-        return resize_image(pixels, self.config.size, self.config.resize, fill)
+        return self.config.resizing.resize_image(pixels, whole_number(fill, "fill", 0, 255))
 
 
 def _mapped_columns(folder: str, manifest: Manifest, rescued: bool) -> dict[str, Array]:
@@ -138,11 +145,12 @@ def _mapped_columns(folder: str, manifest: Manifest, rescued: bool) -> dict[str,
         files = {
             name: stack.enter_context(tempfile.TemporaryFile()) for names in FLAT_GROUPS.values() for name in names
         }
-        per_image: dict[str, list[Array]] = {name: [] for name in (*IMAGE_COLUMNS, *FLAT_GROUPS)}
+        per_image: dict[str, list[Array]] = {name: [] for name in PER_IMAGE}
         for shard in manifest.shards:
-            columns = read_shard(folder, manifest, shard)
+            content = read_shard(folder, manifest, shard)
             if not rescued:
-                columns |= vars(Targets.from_columns(columns).without_rescued())
+                content = replace(content, targets=content.targets.without_rescued())
+            columns = content.columns()
             for name, parts in per_image.items():
                 parts.append(columns[name])
             for name, file in files.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from anchorprep.errors import InputError
-from anchorprep.files import storage
+from anchorprep.runtime import storage
 from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME
 from anchorprep.shards.ownership import foreign_in_data, not_ours, remove_shards
 

@@ -8,10 +8,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from anchorprep import limits
+from anchorprep.annotations import Annotations
 from anchorprep.config.model import Config
-from anchorprep.config.rules import validate
 from anchorprep.errors import InputError
-from anchorprep.files import storage
+from anchorprep.runtime import storage
+from anchorprep.scoring.figures import Assignment
+from anchorprep.targets.rules import validate
 
 FORMAT, FORMAT_VERSION = "anchorprep", 1
 MANIFEST, DATA = "manifest.json", "data"
@@ -51,12 +53,35 @@ class Manifest(_Header, frozen=True):
     config_hash: str
     classes: tuple[str, ...]
     settings: Settings
-    summary: dict[str, Any]
+    summary: Assignment
     sources: list[SourceRecord]
     shards: list[Shard]
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+def new_manifest(
+    annotations: Annotations, config: Config, settings: Settings, summary: Assignment, shards: list[Shard]
+) -> Manifest:
+    return Manifest(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        config=config,
+        config_hash=config_hash(config),
+        classes=annotations.classes,
+        settings=settings,
+        summary=summary,
+        sources=source_records(annotations),
+        shards=shards,
+    )
+
+
+def source_records(annotations: Annotations) -> list[SourceRecord]:
+    return [
+        SourceRecord(source.format, digest, source.voc_origin, source.category_ids)
+        for source, digest in zip(annotations.sources, annotations.source_hashes())
+    ]
 
 
 def shard_file(number: int) -> str:
@@ -85,7 +110,7 @@ def read_manifest(folder: str) -> Manifest:
     validate(manifest.config, path)
     if config_hash(msgspec.json.decode(text)["config"]) != manifest.config_hash:
         raise InputError(f"{path}: its config was changed after the shards were written; encode again")
-    if not manifest.shards or sum(shard.rows for shard in manifest.shards) != manifest.summary.get("images"):
+    if not manifest.shards or sum(shard.rows for shard in manifest.shards) != manifest.summary.images:
         raise InputError(f"{path}: its shards do not add up to its images; encode again")
     return manifest
 

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from anchorprep.files import storage
+from anchorprep.runtime import storage
 from anchorprep.shards.local_folder import claim_folder
 from anchorprep.shards.s3_prefix import claim_prefix
 

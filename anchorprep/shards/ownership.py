@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from anchorprep.errors import InputError
-from anchorprep.files import storage
+from anchorprep.runtime import storage
 from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME, read_manifest, unlisted_files
 
 

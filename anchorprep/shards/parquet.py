@@ -1,19 +1,19 @@
 """One shard's bytes: writing them, and reading them back against the manifest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from hashlib import sha256
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anchorprep.arrays import Array
 from anchorprep.errors import InputError
-from anchorprep.files import storage
+from anchorprep.runtime import storage
+from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import Manifest, Shard
 from anchorprep.shards.schema import CONFIG_HASH_KEY, SCHEMA, from_table, to_table
 
 
-def shard_bytes(row_groups: Iterable[Mapping[str, Array]], hash_of_config: str) -> bytes:
+def shard_bytes(row_groups: Iterable[Content], hash_of_config: str) -> bytes:
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
@@ -23,13 +23,13 @@ def shard_bytes(row_groups: Iterable[Mapping[str, Array]], hash_of_config: str) 
         use_dictionary=False,  # zstd does as well on these columns, sooner
         write_statistics=["image_id", "source"],
     ) as writer:
-        for columns in row_groups:
-            writer.write_table(to_table(columns))
+        for content in row_groups:
+            writer.write_table(to_table(content))
     return bytes(sink.getvalue().to_pybytes())
 
 
-def read_shard(folder: str, manifest: Manifest, shard: Shard) -> dict[str, Array]:
-    """The shard's flat columns, once it is seen to be the one that the manifest lists."""
+def read_shard(folder: str, manifest: Manifest, shard: Shard) -> Content:
+    """The shard's content, once it is seen to be the one that the manifest lists."""
     path = storage.join(folder, shard.file)
     try:
         if not storage.is_file(path):
@@ -42,7 +42,7 @@ def read_shard(folder: str, manifest: Manifest, shard: Shard) -> dict[str, Array
             raise ValueError("it was encoded with another config than the manifest's")
         if file.metadata.num_rows != shard.rows:
             raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")
-        return from_table(file.read(use_threads=False))
+        return from_table(file.read(use_threads=False), manifest.config.resizing.usual_input)
     except (ValueError, OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: {error}; run `anchorprep encode` again") from None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from anchorprep.errors import InputError
-from anchorprep.files import storage
+from anchorprep.runtime import storage
 from anchorprep.shards.manifest import DATA, MANIFEST
 from anchorprep.shards.ownership import foreign_in_data, not_ours, remove_shards
 

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from anchorprep.arrays import Array, offsets_of, ranges
+from anchorprep.arrays import Array, Indices, offsets_of, ranges
+from anchorprep.placement import Size
+from anchorprep.shards.content import Content
 from anchorprep.targets.result import STATUS_NAMES, Status
 
 CONFIG_HASH_KEY = b"anchorprep.config_hash"
@@ -19,6 +21,7 @@ IMAGE_COLUMNS = {
     **dict.fromkeys(("source", "width", "height"), pa.int32()),
     **dict.fromkeys(("scale_x", "scale_y", "pad_x", "pad_y"), pa.float32()),
 }
+INPUT_COLUMNS = ("input_width", "input_height")
 # Each group's per-image count → its parallel lists, with the type of their items.
 LIST_COLUMNS = {
     "box_count": {
@@ -44,12 +47,14 @@ SCHEMA = pa.schema(
 FLAT_GROUPS = {
     count: ["box_code" if name == "box_status" else name for name in group] for count, group in LIST_COLUMNS.items()
 }
+PER_IMAGE = (*IMAGE_COLUMNS, *INPUT_COLUMNS, *FLAT_GROUPS)
 _STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
 _STATUS_BYTES = np.array(_STATUSES, "S8")
 
 
-def to_table(columns: Mapping[str, Array]) -> Any:
-    """Flat columns, with counts for each group and `box_code` for the status, → one row per image."""
+def to_table(content: Content) -> Any:
+    """One row for each image."""
+    columns = content.columns()
     arrays = [_flat(columns[name], kind) for name, kind in IMAGE_COLUMNS.items()]
     for count, group in LIST_COLUMNS.items():
         offsets = _flat(offsets_of(columns[count]), pa.int32())
@@ -59,7 +64,7 @@ def to_table(columns: Mapping[str, Array]) -> Any:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def from_table(table: Any) -> dict[str, Array]:
+def from_table(table: Any, input_size: Size) -> Content:
     """The reverse of `to_table`. Raises ValueError where the table cannot have come from it."""
     if not table.schema.equals(SCHEMA):
         raise ValueError("its schema is not that of format version 1")
@@ -74,21 +79,23 @@ def from_table(table: Any) -> dict[str, Array]:
                 columns["box_code"] = _codes(lists.values)
             else:
                 columns[name] = _numpy(lists.values, name)
-    return columns
+    for name, side in zip(INPUT_COLUMNS, input_size):
+        columns[name] = np.full(len(table), side, np.int32)
+    return Content.from_columns(columns)
 
 
 def group_offsets(columns: Mapping[str, Array]) -> dict[str, Array]:
     return {count: offsets_of(columns[count]) for count in FLAT_GROUPS}
 
 
-def lists_of(columns: Mapping[str, Array], offsets: Mapping[str, Array], images: Array) -> dict[str, Array]:
-    """The counts and flat columns of these images alone; `offsets` are the columns' `group_offsets`."""
-    chosen = {}
+def take_images(columns: Mapping[str, Array], offsets: Mapping[str, Indices], images: Indices) -> Content:
+    """These images alone; `offsets` are the columns' `group_offsets`."""
+    chosen = {name: columns[name][images] for name in PER_IMAGE}
     for count, names in FLAT_GROUPS.items():
-        chosen[count] = columns[count][images]
         rows = ranges(offsets[count][:-1][images], chosen[count])
-        chosen |= {name: columns[name].take(rows, axis=0) for name in names}
-    return chosen
+        for name in names:
+            chosen[name] = columns[name].take(rows, axis=0)
+    return Content.from_columns(chosen)
 
 
 def _flat(values: Array, kind: Any) -> Any:

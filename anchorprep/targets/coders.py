@@ -7,81 +7,103 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from anchorprep.arrays import Array
-from anchorprep.config.model import CellCoder, Config, OffsetCoder
-from anchorprep.targets.pairs import Pairs
-from anchorprep.targets.priors import Priors
+from anchorprep.arrays import Corners, Floats, Mask
+from anchorprep.boxes import sides_of
+from anchorprep.config.model import CellCoder, OffsetCoder
+from anchorprep.targets.priors import Priors, Strips
 
 
 class Coder(ABC):
-    """Both coders state a box as its shift from a slot's centre, and its size over the anchor's."""
+    """Both coders state a box by its *shift* from a slot's centre, and its *growth*: its sides over the anchor's."""
 
-    sigmoids: int  # how many of the four values, from the first, pass through a sigmoid
+    def __init__(self, priors: Priors, shift_units: Floats) -> None:
+        """`shift_units` are (2, K) the lengths in which each shape's shifts are measured."""
+        # One value for each strip
+        self._anchor_centre = (priors.low + priors.high) / 2
+        self._anchor_side = priors.sides[priors.strip_axis, priors.strip_shape]
+        self._shift_unit = shift_units.astype(np.float32)[priors.strip_axis, priors.strip_shape]
 
-    def __init__(self, priors: Priors, shift_unit: Array | None) -> None:
-        """`shift_unit` is (K,) lengths in which shifts are measured; None measures them in anchor sides."""
-        level, _, _, anchor = priors.position.T
-        corners, sides = priors.corners.T, priors.shapes / priors.unit[:, None]
-        by_shape = np.vstack([sides if shift_unit is None else [shift_unit] * 2, sides], dtype=np.float32)
-        # (6, S): each slot's centre, its unit of shift, and its anchor's sides
-        self._frames = np.empty((6, priors.slots), np.float32)
-        self._frames[:2] = (corners[:2] + corners[2:]) / 2
-        by_shape.take(priors.shape_of(level, anchor), axis=1, out=self._frames[2:], mode="clip")
+    def encode(self, corners: Corners, strips: Strips) -> Floats:
+        top_left, sides = corners[:2], sides_of(corners)
+        shift = ((top_left - self._anchor_centre.take(strips)) + sides / 2) / self._shift_unit.take(strips)
+        growth = sides / self._anchor_side.take(strips)
+        return np.concatenate(self._to_values(shift, growth))
 
-    def encode(self, corners: Array, slot: Array) -> Array:
-        frame = self._frames.take(slot, axis=1)
-        sides = corners[2:] - corners[:2]
-        shift = ((corners[:2] - frame[:2]) + sides / 2) / frame[2:4]
-        return np.concatenate(self._to_values(shift, sides / frame[4:]))
+    def decode(self, values: Floats, strips: Strips) -> Corners:
+        shift, growth = self._from_values(values[:2], values[2:])
+        centre = self._anchor_centre.take(strips) + shift * self._shift_unit.take(strips)
+        half_sides = growth * self._anchor_side.take(strips) / 2
+        return np.concatenate([centre - half_sides, centre + half_sides])
 
-    def decode(self, values: Array, slot: Array) -> Array:
-        frame = self._frames.take(slot, axis=1)
-        shift, growth = self._from_values(values)
-        centre, half = frame[:2] + shift * frame[2:4], growth * frame[4:] / 2
-        return np.concatenate([centre - half, centre + half])
-
-    def can_express(self, corners: Array, pairs: Pairs) -> Array:
-        """Whether the activation can reach each pair's values."""
-        if self.sigmoids < 4:  # a centre in its own cell always fits, and these sizes have no bound
-            return np.ones(len(pairs.box), bool)
-        bounded = self.encode(corners.take(pairs.box, axis=1), pairs.slot)[2:]
-        return np.asarray((bounded < 1).all(axis=0))
+    def can_express(self, corners: Corners, strips: Strips) -> Mask:
+        """Whether the activation can reach the values of each box at its slot."""
+        return np.ones(corners.shape[1], bool)
 
     @abstractmethod
-    def _to_values(self, shift: Array, growth: Array) -> tuple[Array, Array]: ...
+    def _to_values(self, shift: Floats, growth: Floats) -> tuple[Floats, Floats]:
+        """→ (tx, ty) and (tw, th)."""
 
     @abstractmethod
-    def _from_values(self, values: Array) -> tuple[Array, Array]: ...
+    def _from_values(self, txy: Floats, twh: Floats) -> tuple[Floats, Floats]:
+        """→ shift and growth."""
 
 
 class Cell(Coder):
-    """YOLO: σ(t) within the cell, widened by scale_xy, and a log or square-root size ratio."""
+    """YOLO: σ(t) within the cell, widened by scale_xy, and the log of the growth."""
 
-    def __init__(self, rule: CellCoder, config: Config, priors: Priors) -> None:
-        super().__init__(
-            priors, np.array([(level.stride or 0) * level.scale_xy for level in config.levels])[priors.level]
-        )
-        self._log = rule.size == "log"
-        self.sigmoids = 2 if self._log else 4
+    def __init__(self, priors: Priors) -> None:
+        reach = np.array([(level.stride or 0) * level.scale_xy for level in priors.layout.levels])[priors.level]
+        super().__init__(priors, np.stack([reach, reach]))
 
-    def _to_values(self, shift: Array, growth: Array) -> tuple[Array, Array]:
-        return np.minimum(np.maximum(shift + 0.5, 0), 1), np.log(growth) if self._log else np.sqrt(growth) / 2
+    def _to_values(self, shift: Floats, growth: Floats) -> tuple[Floats, Floats]:
+        return np.minimum(np.maximum(shift + 0.5, 0), 1), self._size_values(growth)
 
-    def _from_values(self, values: Array) -> tuple[Array, Array]:
-        return values[:2] - 0.5, np.exp(values[2:]) if self._log else (2 * values[2:]) ** 2
+    def _from_values(self, txy: Floats, twh: Floats) -> tuple[Floats, Floats]:
+        return txy - 0.5, self._growth(twh)
+
+    def _size_values(self, growth: Floats) -> Floats:
+        return np.log(growth)
+
+    def _growth(self, twh: Floats) -> Floats:
+        return np.exp(twh)
+
+
+class BoundedCell(Cell):
+    """YOLOv5 and darknet's new_coords: growth = (2σ)², so a box can be at most 4 times its anchor."""
+
+    def _size_values(self, growth: Floats) -> Floats:
+        return np.sqrt(growth) / 2
+
+    def _growth(self, twh: Floats) -> Floats:
+        return (2 * twh) ** 2
+
+    def can_express(self, corners: Corners, strips: Strips) -> Mask:
+        return np.asarray((self.encode(corners, strips)[2:] < 1).all(axis=0))
 
 
 class Offsets(Coder):
-    """SSD, RetinaNet and ATSS: weighted shifts in anchor sides, and weighted log ratios."""
-
-    sigmoids = 0
+    """R-CNN's deltas: weighted shifts in anchor sides, and weighted logs of the growth."""
 
     def __init__(self, rule: OffsetCoder, priors: Priors) -> None:
-        super().__init__(priors, None)
-        self._weights, self._epsilon = np.array(rule.weights, np.float32)[:, None], rule.epsilon
+        super().__init__(priors, priors.sides)
+        self._shift_weights, self._size_weights = np.array(rule.weights, np.float32).reshape(2, 2, 1)
+        self._epsilon = rule.epsilon
 
-    def _to_values(self, shift: Array, growth: Array) -> tuple[Array, Array]:
-        return self._weights[:2] * shift, self._weights[2:] * np.log(self._epsilon + growth)
+    def _to_values(self, shift: Floats, growth: Floats) -> tuple[Floats, Floats]:
+        return self._shift_weights * shift, self._size_weights * np.log(self._epsilon + growth)
 
-    def _from_values(self, values: Array) -> tuple[Array, Array]:
-        return values[:2] / self._weights[:2], np.maximum(np.exp(values[2:] / self._weights[2:]) - self._epsilon, 0)
+    def _from_values(self, txy: Floats, twh: Floats) -> tuple[Floats, Floats]:
+        return txy / self._shift_weights, np.maximum(np.exp(twh / self._size_weights) - self._epsilon, 0)
+
+
+def coder_for(rule: CellCoder | OffsetCoder, priors: Priors) -> Coder:
+    if isinstance(rule, OffsetCoder):
+        return Offsets(rule, priors)
+    return Cell(priors) if rule.size == "log" else BoundedCell(priors)
+
+
+def sigmoid_count(rule: CellCoder | OffsetCoder) -> int:
+    """How many of a network's four box outputs, from the first, pass through a sigmoid."""
+    if isinstance(rule, OffsetCoder):
+        return 0
+    return 2 if rule.size == "log" else 4

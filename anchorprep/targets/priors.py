@@ -1,108 +1,101 @@
-"""Every slot's anchor box. Each layout repeats its trainer's float32 steps, since rounding decides ties."""
+"""Every slot's anchor box, for one or more input sizes, in tables that stay small.
 
+A *shape* is one of the K anchors that a config lists. A *plane* is one shape on the grid of one input size, and a
+*slot* is one cell of a plane. An anchor's left and right edges depend on its column alone, and its top and bottom
+on its row alone. So the tables hold *strips*: one entry for each column and each row of each plane. A slot is
+where a column strip and a row strip cross, and code names it by that (2, ...) pair.
+"""
+
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from anchorprep.arrays import Array, offsets_of, owners, positions
-from anchorprep.config.model import Config, Level
+from anchorprep.arrays import Corners, Floats, Indices, offsets_of, owners, positions
+from anchorprep.placement import Size
+from anchorprep.targets.layouts.base import Layout
 
-f32 = np.float32
+Strips = Indices  # (2, ...) the column strip and the row strip of some slots
 
 
 class Priors:
-    """K anchor shapes, each repeated over its level's grid. A slot is one shape in one cell.
+    """Lengths are in `unit`s, unless stated. With G sizes, plane = the size's position · K + shape."""
 
-    A shape's x edges depend on the column alone and its y edges on the row alone, so `low` and `high` hold them
-    in short runs: the entry for an axis, shape and cell is at `run[axis, shape] + cell`. They are in `unit`s.
-    """
+    def __init__(self, layout: Layout, sizes: Sequence[Size]) -> None:
+        self.layout, self.sizes = layout, sizes
+        per_cell = np.array(layout.counts)
 
-    def __init__(self, config: Config) -> None:
-        self.grids = config.grids
-        rows, columns, per_cell = np.array(self.grids).T
-        self.level_offsets = offsets_of(rows * columns * per_cell)
-        self.slots = int(self.level_offsets[-1])
-        self.unit = np.array(config.size if config.priors == "tinyssd" else (1, 1), np.float64)  # in pixels
-
+        # For each shape. Only layouts whose shapes are the same at any size may have several sizes.
         self.level = owners(per_cell)  # (K,)
         self.anchor = positions(per_cell)  # (K,) position within the cell
-        self.cells = np.stack([columns, rows])[:, self.level]  # (2, K)
-        self.first_slot = self.level_offsets[self.level] + self.anchor  # (K,)
-        self.slot_step = np.stack([per_cell, per_cell * columns])[:, self.level]  # (2, K) per column and per row
-        self.run = offsets_of(self.cells.ravel())[:-1].reshape(2, -1)
+        self.first_shape = offsets_of(per_cell)[:-1]  # (L,) of each level
+        self.shapes = layout.shapes(sizes[0])  # (2, K) in pixels
+        self.unit = np.array(layout.matching_unit(sizes[0]), np.float64)  # (2,) in pixels
+        self.sides: Floats = (self.shapes / self.unit[:, None]).astype(np.float32)
 
-        layouts = [_layout(config, level, (grid[1], grid[0])) for level, grid in zip(config.levels, self.grids)]
-        scale = np.array(config.size if config.priors == "ssd" else (1, 1))  # SSD scales its corners last
-        sides = np.hstack([level_sides for _, level_sides in layouts])
-        centres = np.concatenate([layouts[level][0][axis] for axis in (0, 1) for level in self.level])
-        halves = (sides.astype(f32) / 2).ravel().repeat(self.cells.ravel())
-        scales = scale.astype(f32).repeat(self.cells.sum(axis=1))
-        self.low, self.high = (centres - halves) * scales, (centres + halves) * scales
+        # For each size
+        self.grids = np.array([layout.grids(size) for size in sizes])  # (G, L, 3) rows, columns, anchors
+        self.level_offsets = np.stack([offsets_of(grids.prod(axis=1)) for grids in self.grids])  # (G, L + 1)
+        self.most_slots = int(self.level_offsets.max())
 
-        self.shapes = sides * (scale * self.unit)[:, None]  # (2, K) in pixels
+        # For each plane
+        rows, columns, anchors = self.grids[:, self.level].reshape(-1, 3).T
+        self.cells = np.stack([columns, rows])  # (2, G · K)
+        self.first_strip = offsets_of(self.cells.ravel())[:-1].reshape(2, -1)
+
+        # For each strip: all planes' columns, then all planes' rows
+        strips_per_plane = self.cells.ravel()
+        self.low, self.high = np.concatenate([self._edges(size, axis) for axis in (0, 1) for size in sizes], axis=1)
+        self.strip_cell = positions(strips_per_plane)  # the column or row
+        self.strip_shape = owners(strips_per_plane) % len(self.level)
+        self.strip_axis = np.repeat([0, 1], self.cells.sum(axis=1))
+        # A slot's number is the sum of a part that depends on its column and a part that depends on its row.
+        first_slot = (self.level_offsets[:, self.level] + self.anchor).ravel()
+        start, step = np.append(first_slot, np.zeros_like(first_slot)), np.append(anchors, anchors * columns)
+        self.slot_part = start.repeat(strips_per_plane) + self.strip_cell * step.repeat(strips_per_plane)
+
+        # For each plane: the first cell's centre, and the distance to the next
         middle = (self.low.astype(np.float64) + self.high) / 2
-        self.origin = middle[self.run]  # (2, K) the first cell's centre
-        self.step = (middle[self.run + self.cells - 1] - self.origin) / np.maximum(self.cells - 1, 1)  # (2, K)
-        self.step[self.cells == 1] = (np.array(config.size) / self.unit).max()  # any positive value serves
+        self.origin = middle[self.first_strip]  # (2, G · K)
+        self.step = (middle[self.first_strip + self.cells - 1] - self.origin) / np.maximum(self.cells - 1, 1)
+        self.step[self.cells == 1] = (np.array(sizes) / self.unit).max()  # any value that spans the input serves
 
-    def in_units(self, corners: Array) -> Array:
-        """(4, N) corners in pixels → float32 in the units of `low` and `high`, rounded once."""
-        scaled: Array = (corners.reshape(2, 2, -1) / self.unit[:, None]).reshape(4, -1).astype(f32)
-        return scaled
+    def _edges(self, size: Size, axis: int) -> Floats:
+        """(2, strips) the low and high edges of one size's columns (axis 0) or rows (axis 1)."""
+        layout, edges = self.layout, []
+        for level in layout.levels:
+            grid = layout.grid(level, size)
+            centres = layout.centres(level, size[axis], grid.rows if axis else grid.columns)
+            halves = layout.sides(level, size)[axis, :, None].astype(layout.precision) / 2
+            edges.append([(centres - halves).ravel(), (centres + halves).ravel()])
+        to_units = np.float32(layout.side_unit(size)[axis] / self.unit[axis])
+        return np.concatenate(edges, axis=1).astype(np.float32) * to_units
 
-    def slot_at(self, shape: Array, column: Array, row: Array) -> Array:
-        slot: Array = self.first_slot[shape] + column * self.slot_step[0][shape] + row * self.slot_step[1][shape]
-        return slot
+    def in_units(self, corners: Corners) -> Corners:
+        """(4, N) corners in pixels → float32 in `unit`s, rounded once."""
+        return (corners.reshape(2, 2, -1) / self.unit[:, None]).reshape(4, -1).astype(np.float32)
 
-    def corners_at(self, shape: Array, column: Array, row: Array) -> Array:
-        """(4, ...) anchor corners in `unit`s."""
-        x, y = self.run[0][shape] + column, self.run[1][shape] + row
-        return np.stack([self.low[x], self.low[y], self.high[x], self.high[y]])
+    def first_plane(self, size: Indices) -> Indices:
+        """For sizes given by their position in `sizes`. Add a shape to get its plane."""
+        return size * len(self.level)
+
+    def strips_at(self, plane: Indices, cell: Indices) -> Strips:
+        """Planes (...) and the (2, ...) column and row of a cell in each → the strips of those slots."""
+        return self.first_strip.take(plane, axis=1) + cell
+
+    def slots_at(self, strips: Strips) -> Indices:
+        """Each slot's number within its image: by level, row, column and anchor."""
+        slots: Indices = self.slot_part.take(strips[0]) + self.slot_part.take(strips[1])
+        return slots
+
+    def corners_at(self, strips: Strips) -> Corners:
+        return np.concatenate([self.low.take(strips), self.high.take(strips)])
 
     @cached_property
-    def position(self) -> Array:
-        """(S, 4) each slot's level, row, column and anchor."""
-        table = np.empty((self.slots, 4), np.int16)
-        for level, grid in enumerate(self.grids):
-            part = table[self.level_offsets[level] : self.level_offsets[level + 1]].reshape(*grid, 4)
-            part[..., 0] = level
-            part[..., 1], part[..., 2], part[..., 3] = np.indices(grid, sparse=True)
-        return table
-
-    @cached_property
-    def corners(self) -> Array:
-        """(S, 4) each slot's anchor in `unit`s."""
-        level, row, column, anchor = self.position.T
-        return np.ascontiguousarray(self.corners_at(self.shape_of(level, anchor), column, row).T)
-
-    def shape_of(self, level: Array, anchor: Array) -> Array:
-        shape: Array = np.flatnonzero(self.anchor == 0).take(level) + anchor
-        return shape
-
-
-def _layout(config: Config, level: Level, cells: tuple[int, int]) -> tuple[list[Array], Array]:
-    """A level's float32 column and row centres, and its (2, A) anchor sides."""
-    index = [np.arange(count, dtype=f32) for count in cells]
-    stride = level.stride or 0
-    sizes, ratios = np.array(level.sizes, f32), np.array(level.ratios, f32)
-    match config.priors:
-        case "yolo":
-            return [(i + 0.5) * stride for i in index], np.array(level.anchors).T
-        case "atss":
-            return [i * stride for i in index], np.array(level.anchors).T
-        case "retinanet":
-            tall = np.sqrt(ratios)[:, None]
-            sides = 2 * np.rint(np.stack([1 / tall * sizes, tall * sizes]).reshape(2, -1) / 2)
-            return [i * (side // len(i)) for i, side in zip(index, config.size)], sides
-        case "ssd":
-            scale, between = level.sizes[0], (level.sizes[0] * level.sizes[1]) ** 0.5
-            oblong = [(scale * root, scale / root) for root in np.sqrt(level.ratios)]
-            pairs = [(scale, scale), (between, between), *(pair for w, h in oblong for pair in ((w, h), (h, w)))]
-            centres = [(i + 0.5) / f32(side / stride) for i, side in zip(index, config.size)]
-            return centres, np.minimum(np.array(pairs, f32).T, 1)
-        case "tinyssd":
-            size = np.append(sizes, sizes[:1].repeat(len(ratios) - 1))
-            wide = np.sqrt(np.append(ratios[:1].repeat(len(sizes)), ratios[1:]))
-            return [(i + 0.5) * f32(1 / len(i)) for i in index], np.stack(
-                [size * wide * cells[1] / cells[0], size / wide]
-            )
+    def every_slot(self) -> Strips:
+        """(2, S) the strips of all the slots of the first size, in order of slot."""
+        levels = []
+        for first_shape, grid in zip(self.first_shape, self.grids[0]):
+            row, column, anchor = np.indices(grid).reshape(3, -1)
+            levels.append(self.strips_at(first_shape + anchor, np.stack([column, row])))
+        return np.concatenate(levels, axis=1)

@@ -6,7 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from anchorprep.arrays import Array, offsets_of, owners
+from anchorprep.arrays import Array, Counts, Floats, Indices, Integers, Mask, offsets_of, owners
+from anchorprep.placement import InputSizes
 
 
 class Status(IntEnum):
@@ -26,38 +27,44 @@ _TARGET_COLUMNS = ("target_box", "level", "grid_y", "grid_x", "anchor", "tx", "t
 class Targets:
     """Boxes, targets and ignored slots, each in order of image, named like the shard's columns."""
 
-    box_count: Array  # (images,)
-    target_count: Array
-    ignore_count: Array
+    input_width: Integers  # (images,) the input on whose grid each image's slots lie
+    input_height: Integers
+    box_count: Counts
+    target_count: Counts
+    ignore_count: Counts
 
-    box_class: Array  # (N,) one row for each box that was given
-    box_xyxy: Array  # (N, 4) in input pixels, clipped
-    box_code: Array  # (N,) a Status
+    box_class: Indices  # (N,) one row for each box that was given
+    box_xyxy: Floats  # (N, 4) in input pixels, clipped
+    box_code: Integers  # (N,) a Status
 
-    target_box: Array  # (T,) the box's position within its image
-    level: Array
-    grid_y: Array
-    grid_x: Array
-    anchor: Array
-    tx: Array
-    ty: Array
-    tw: Array
-    th: Array
-    iou: Array
+    target_box: Indices  # (T,) the box's position within its image
+    level: Indices
+    grid_y: Indices
+    grid_x: Indices
+    anchor: Indices
+    tx: Floats
+    ty: Floats
+    tw: Floats
+    th: Floats
+    iou: Floats
 
-    ignore_slots: Array
+    ignore_slots: Indices
 
     @property
-    def image(self) -> Array:
+    def inputs(self) -> InputSizes:
+        return InputSizes.from_sides(self.input_width, self.input_height)
+
+    @property
+    def image(self) -> Indices:
         """(T,) each target's image within the batch."""
         return owners(self.target_count)
 
     @property
-    def box_image(self) -> Array:
+    def box_image(self) -> Indices:
         return owners(self.box_count)
 
     @property
-    def ignore_image(self) -> Array:
+    def ignore_image(self) -> Indices:
         return owners(self.ignore_count)
 
     @property
@@ -66,17 +73,22 @@ class Targets:
         return np.asarray(STATUS_NAMES[self.box_code])
 
     @property
-    def box_row(self) -> Array:
+    def has_target(self) -> Mask:
+        """(N,) going by each box's status."""
+        return np.isin(self.box_code, [Status.ASSIGNED, Status.RESCUED])
+
+    @property
+    def box_row(self) -> Indices:
         """(T,) each target's row in the box columns."""
-        rows: Array = offsets_of(self.box_count)[:-1].repeat(self.target_count) + self.target_box
+        rows: Indices = offsets_of(self.box_count)[:-1].repeat(self.target_count) + self.target_box
         return rows
 
     @property
-    def target_class(self) -> Array:
+    def target_class(self) -> Indices:
         return self.box_class[self.box_row]
 
     @property
-    def values(self) -> Array:
+    def values(self) -> Floats:
         """(T, 4) tx, ty, tw, th."""
         return np.stack([self.tx, self.ty, self.tw, self.th], axis=1)
 

@@ -14,7 +14,7 @@ def test_version():
 
 @pytest.mark.parametrize("command", ["kmeans", "encode", "check", "verify", "decode", "show", "export"])
 def test_help_has_an_example(command):
-    assert f"examples:\n  anchorprep {command} " in run(command, "--help").out
+    assert f"examples:\n    anchorprep {command} " in run(command, "--help").out
 
 
 @pytest.mark.parametrize(

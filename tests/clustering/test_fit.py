@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from anchorprep import InputError, fit_anchors
 from anchorprep.clustering.baselines import euclidean_means, iou_means
 from anchorprep.clustering.bins import bin_shapes
-from anchorprep.clustering.objectives import OBJECTIVES, best_anchors
+from anchorprep.clustering.objectives import best_anchors, objective_named
 from anchorprep.clustering.pyramid import fit_pyramid
 
 
@@ -61,9 +61,9 @@ def test_weighted_equals_repeated():
 
 @given(st.lists(st.tuples(*[st.sampled_from([0.01, 1, 2, 3, 50, 51, 9000])] * 2), min_size=1, max_size=30), st.data())
 def test_no_cluster_is_empty(pairs, data):
-    k, objective = data.draw(st.integers(1, len(set(pairs)))), data.draw(st.sampled_from(list(OBJECTIVES)))
+    k, objective = data.draw(st.integers(1, len(set(pairs)))), data.draw(st.sampled_from(["iou", "ratio"]))
     anchors = fit_anchors(pairs, k, objective=objective)
-    owner, _ = best_anchors(np.array(pairs, float).T, anchors.T, OBJECTIVES[objective].similarity)
+    owner, _ = best_anchors(np.array(pairs, float).T, anchors.T, objective_named(objective).similarity)
     assert np.isfinite(anchors).all() and len(set(owner)) == k
 
 
@@ -71,13 +71,13 @@ def test_each_objective_wins_on_its_own_measure():
     wh = shapes(2000)
     for own, other in (("iou", "ratio"), ("ratio", "iou")):
         ours, theirs = (fit_anchors(wh, 6, objective=name).T for name in (own, other))
-        similarity = OBJECTIVES[own].similarity
+        similarity = objective_named(own).similarity
         assert best_anchors(wh.T, ours, similarity)[1].mean() > best_anchors(wh.T, theirs, similarity)[1].mean()
 
 
 def test_a_pyramid_is_recovered():
     wh = np.array([(s * f / r**0.5, s * f * r**0.5) for f in (1, 2, 4) for s in (20, 27) for r in (0.4, 3)])
-    sizes, ratios = fit_pyramid(bin_shapes(wh.T), np.array([1, 2, 4]), 2, 2, OBJECTIVES["iou"], 0)
+    sizes, ratios = fit_pyramid(bin_shapes(wh.T), np.array([1, 2, 4]), 2, 2, objective_named("iou"), 0)
     np.testing.assert_allclose([*sizes, *ratios], [20, 27, 0.4, 3], rtol=0.01)
 
 

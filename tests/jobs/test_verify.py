@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from anchorprep.config.load import preset_names
+from anchorprep.config.yaml_form import preset_names
 from tests import support
 from tests.support import coco, run, summary, write, write_coco
 
@@ -27,6 +27,7 @@ def test_fresh_shards_are_sound(source, name):
         ("anchor", 3, "`anchor` is out of range"),
         ("target_box", 99, "`target_box` is out of range"),
         ("box_status", "skipped", "holds 'skipped'"),
+        ("box_status", "lost", "status does not agree"),
         ("iou", None, "nulls"),
     ],
 )
@@ -34,7 +35,7 @@ def test_wrong_values_behind_a_right_checksum(source, column, value, message):
     summary("encode", source, "-c", "yolov3", "--shard-size", 30, "-o", "out")
     table = pq.read_table(SHARD)
     rows = table.to_pylist()
-    next(row for row in rows if row["tx"])[column][0] = value
+    next(row for row in rows if row["box_status"][:1] == ["assigned"])[column][0] = value
     pq.write_table(pa.Table.from_pylist(rows, table.schema), SHARD)
     result = run("verify", "out")
     assert result.code == 1 and "part-00001.parquet: its checksum" in result.err

@@ -50,7 +50,7 @@ def test_epochs_and_ranks(dataset):
 
 
 def test_leaving_out_rescues_equals_encoding_without_them(dataset, source):
-    assert dataset.manifest.summary["rescued"] > 0
+    assert dataset.manifest.summary.rescued > 0
     summary("encode", source, "-c", "yolov3", "--no-rescue", "-o", "plain")
     ours, plain = (
         data.batch(range(60)).targets for data in (ShardDataset("out", rescued=False), ShardDataset("plain"))

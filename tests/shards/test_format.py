@@ -5,8 +5,9 @@ import numpy as np
 import pandas
 import polars
 import pyarrow.parquet as pq
+import pytest
 
-from anchorprep import Encoder, ShardDataset, load_config
+from anchorprep import Encoder, ShardDataset, box_iou, load_config
 from tests.support import DATA, rows_of, snapshot, summary, write_coco
 
 
@@ -46,3 +47,14 @@ def test_what_format_version_1_wrote_still_opens():
     assert dataset.config == load_config(folder / "anchors.yaml") == load_config(folder / "shards")
     stored = dataset.batch([0]).targets
     np.testing.assert_allclose(Encoder(dataset.config).encode([stored.box_xyxy]).values, stored.values, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["yolov3", "ssd300", "atss"])
+def test_the_stored_iou_is_that_with_the_slots_anchor(source, name):
+    summary("encode", source, "-c", name, "--resize", "stretch", "-o", "out")
+    dataset = ShardDataset("out")
+    targets = dataset.batch(range(60)).targets
+    boxes, anchors = targets.box_xyxy[targets.box_row], dataset.encoder.anchors[dataset.encoder.slots(targets)]
+    if name == "yolov3":  # shapes alone
+        boxes, anchors = (np.hstack([0 * xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]]) for xyxy in (boxes, anchors))
+    np.testing.assert_allclose(targets.iou, box_iou(boxes, anchors).diagonal(), atol=1e-5)

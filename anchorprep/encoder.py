@@ -1,0 +1,11 @@
+"""The public `Encoder`. That of `targets` reads no files, so this one adds the loading of its config."""
+
+from anchorprep.detector import ConfigLike, load_config
+from anchorprep.targets import encoder
+
+
+class Encoder(encoder.Encoder):
+    """Assigns boxes to slots as the config's trainer does. `config` is anything that `-c` takes, or a `Config`."""
+
+    def __init__(self, config: ConfigLike, *, rescue: bool = True, rescue_iou: float = encoder.RESCUE_IOU) -> None:
+        super().__init__(load_config(config), rescue=rescue, rescue_iou=rescue_iou)

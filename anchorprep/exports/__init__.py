@@ -1,1 +1,0 @@
-"""Anchors in the syntax, units and level order of each trainer."""

@@ -1,1 +1,0 @@
-"""Bytes in and out, on a local disk or on S3."""

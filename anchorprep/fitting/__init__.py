@@ -1,0 +1,1 @@
+"""Config + boxes → a better config."""

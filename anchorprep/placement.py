@@ -1,0 +1,126 @@
+"""Where a source image lands in the network's input: input = source · scale + pad.
+
+This is the one step that reads a config's size and resize mode. Later steps take their sizes from its result.
+"""
+
+import re
+from collections.abc import Sequence
+from operator import index
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from msgspec import Struct
+
+from anchorprep.arguments import require_choice
+from anchorprep.arrays import Array, Floats, Indices, Integers
+from anchorprep.errors import InputError
+
+Resize = Literal["stretch", "letterbox", "pad"]
+RESIZE_MODES: tuple[Resize, ...] = get_args(Resize)
+Size = tuple[int, int]  # width, height
+SizeLike = int | str | Sequence[int]
+
+PAD_COLOUR = 114  # YOLO's grey
+_MOST_CHANNELS = 16  # an image with more along its last axis, and few along its first, has its channels first
+
+
+def parse_size(size: SizeLike) -> Size:
+    """416, "416", "608x352" or (608, 352) → width, height."""
+    try:
+        sides = list(map(int, re.split("[xX×]", size))) if isinstance(size, str) else list(map(index, np.ravel(size)))
+        width, height = sides * 2 if len(sides) == 1 else sides
+    except (TypeError, ValueError):
+        raise InputError(f"size {size!r} is not whole pixels; write 416, or 608x352 with the width first") from None
+    return width, height
+
+
+def size_text(size: Sequence[int]) -> str:
+    return f"{size[0]}x{size[1]}"
+
+
+class InputSizes(NamedTuple):
+    """The input size of each of some images. Few sizes occur, and each needs anchors of its own."""
+
+    distinct: tuple[Size, ...]
+    of_image: Indices  # (I,) each image's position in `distinct`
+
+    @staticmethod
+    def same(size: Size, images: int) -> "InputSizes":
+        return InputSizes((size,), np.zeros(images, np.intp))
+
+    @staticmethod
+    def from_sides(width: Integers, height: Integers) -> "InputSizes":
+        packed, of_image = np.unique(width.astype(np.int64) << 32 | height, return_inverse=True)
+        return InputSizes(tuple(divmod(both, 1 << 32) for both in packed.tolist()), of_image)
+
+    @property
+    def sides(self) -> Integers:
+        """(2, I) each image's input width and height."""
+        return np.array(self.distinct, np.int32).T.take(self.of_image, axis=1)
+
+    def take(self, images: slice | Indices) -> "InputSizes":
+        return InputSizes(self.distinct, self.of_image[images])
+
+
+class Placement(Struct, frozen=True):
+    scale: Floats  # (2, I)
+    pad: Floats  # (2, I) on the left and at the top
+    inputs: InputSizes
+
+    def take(self, images: slice | Indices) -> "Placement":
+        return Placement(self.scale[:, images], self.pad[:, images], self.inputs.take(images))
+
+
+class Resizing(Struct, frozen=True):
+    """How a detector fits images to its input."""
+
+    size: Size
+    mode: Resize
+
+    def __post_init__(self) -> None:
+        require_choice(self.mode, "resize", RESIZE_MODES)
+
+    def __str__(self) -> str:
+        return f"{size_text(self.size)} ({self.mode})"
+
+    @property
+    def usual_input(self) -> Size:
+        """The input of an image that has the proportions of `size`."""
+        return self.size
+
+    def place(self, width: Integers, height: Integers) -> Placement:
+        source, target = np.stack([width, height]), np.array(self.size, np.float64)[:, None]
+        no_pad, inputs = np.zeros(source.shape), InputSizes.same(self.size, len(width))
+        if self.mode == "stretch":
+            return Placement(target / source, no_pad, inputs)
+        resized = np.maximum(np.rint(source * (target / source).min(axis=0)), 1)
+        return Placement(resized / source, (target - resized) // 2 if self.mode == "letterbox" else no_pad, inputs)
+
+    def resize_image(self, pixels: Array, fill: int = PAD_COLOUR) -> Array:
+        """An (H, W) or (H, W, channels) uint8 image as the network takes it, placed exactly as its boxes are."""
+        _require_image(pixels)
+        source_height, source_width = pixels.shape[:2]
+        placement = self.place(np.array([source_width]), np.array([source_height]))
+        return paint(pixels, placement, (source_width, source_height), fill)
+
+
+def paint(pixels: Array, placement: Placement, source: Size, fill: int) -> Array:
+    """The input that one image's placement describes. `pixels` show that image, at any resolution."""
+    from PIL import Image
+
+    width, height = np.rint(placement.scale.ravel() * source).astype(int).tolist()
+    left, top = placement.pad.ravel().astype(int).tolist()
+    input_width, input_height = placement.inputs.sides.ravel().tolist()
+    canvas = np.full((input_height, input_width, *pixels.shape[2:]), fill, np.uint8)
+    window = np.atleast_3d(canvas[top : top + height, left : left + width])
+    for channel, plane in enumerate(np.moveaxis(np.atleast_3d(pixels), 2, 0)):
+        window[..., channel] = Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
+    return canvas
+
+
+def _require_image(pixels: Array) -> None:
+    has_channels_first = pixels.ndim == 3 and pixels.shape[0] <= _MOST_CHANNELS < pixels.shape[2]
+    if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or has_channels_first or not pixels.size:
+        raise InputError(
+            f"an image must be uint8 of shape (H, W) or (H, W, channels), not {pixels.dtype}{pixels.shape}"
+        )

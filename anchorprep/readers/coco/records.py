@@ -1,0 +1,222 @@
+"""COCO's records → columns. Typed decoding skips the polygons, which are most of a file."""
+
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+from math import nan
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Raw, Struct
+
+from anchorprep.arrays import Array, Floats
+from anchorprep.readers.masks import mask_box
+from anchorprep.readers.parsed import is_set, numbers, texts
+
+NO_ID = np.iinfo(np.int64).min
+OTHER_TABLE = "other"
+# A record put at each cut: a table that starts with it began in an earlier piece; one that ends with it goes on.
+CUT_MARK = b'{"id":"\\u0000cut","bbox":[0,0,0,0]}'
+_CUT_ID = "\0cut"
+
+Id = int | str | None
+
+
+class _Image(Struct, gc=False):
+    id: Any = None
+    width: Any = None
+    height: Any = None
+    file_name: Any = None
+    coco_url: Any = None
+
+
+class _Category(Struct, gc=False):
+    id: Any = None
+    name: Any = None
+
+
+class _Annotation(Struct, gc=False, kw_only=True):
+    image_id: Any = None
+    category_id: Any = None
+    id: Any = None
+    iscrowd: Any = 0
+
+
+class _Box(Struct, gc=False, array_like=True, forbid_unknown_fields=True):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class _Plain(_Annotation, gc=False):
+    bbox: _Box
+
+
+class _Odd(_Annotation, gc=False):
+    """Any record, with its mask left undecoded."""
+
+    bbox: Any = None
+    segmentation: Raw = Raw(b"null")
+    caption: Any = None
+    segments_info: Any = None
+
+
+class _InMemory(_Odd, gc=False):
+    segmentation: Any = None
+
+
+A = TypeVar("A", bound=_Annotation)
+
+
+class _Document(Struct, Generic[A]):
+    images: list[_Image] | None = None
+    annotations: list[A] | None = None
+    categories: list[_Category] | None = None
+
+
+class Tables(Struct):
+    """The records in one stretch of a file. Ids are integers where all fit, otherwise objects."""
+
+    begun: list[str]  # the tables that begin here
+    open_table: str  # the one that goes on in the next stretch
+    categories: list[tuple[Id, str]]
+    image_columns: tuple[Array, Array]  # id (I,), size (2, I)
+    file_names: list[str]
+    box_image_id: Array  # (N,)
+    box_category_id: Array
+    box_columns: tuple[Array, ...]  # id, crowd, from mask (N,), corners (4, N)
+    wrong_kind: str | None  # "rotated", "captions" or "panoptic", if a record shows that
+
+
+_PLAIN = msgspec.json.Decoder(_Document[_Plain])
+_ODD = msgspec.json.Decoder(_Document[_Odd], float_hook=float)  # the hook lets 1e999 through, as infinity
+# MessagePack gives each box as a tag and four tagged doubles: the quickest way from objects to an array.
+_PACKED_BOX = np.dtype([("tag", "u1"), ("sides", [("tag", "u1"), ("value", ">f8")], 4)])
+
+
+def decode_tables(text: bytes) -> Tables:
+    """Raises msgspec's errors. Only a stretch with an odd box takes the slower way."""
+    try:
+        return _tables(_PLAIN.decode(text), _plain_boxes)
+    except msgspec.ValidationError:
+        return _tables(_ODD.decode(text), _odd_boxes)
+
+
+def convert_tables(dataset: Any) -> Tables:
+    return _tables(msgspec.convert(dataset, _Document[_InMemory]), _odd_boxes)
+
+
+def _tables(document: _Document[Any], read_boxes: Callable[[list[Any]], tuple[Array, Array, str | None]]) -> Tables:
+    begun, open_table = [], OTHER_TABLE
+    for table in document.__struct_fields__:
+        if (records := getattr(document, table)) is not None:
+            if records and records[0].id == _CUT_ID:
+                del records[0]
+            else:
+                begun.append(table)
+            if records and records[-1].id == _CUT_ID:
+                open_table = table
+                records.pop()
+    images, annotations = document.images or [], document.annotations or []
+    corners, from_mask, wrong_kind = read_boxes(annotations)
+    corners[2:] += corners[:2]
+    return Tables(
+        begun,
+        open_table,
+        [(_id(record.id), "" if record.name is None else str(record.name)) for record in document.categories or []],
+        (
+            _ids([image.id for image in images]),
+            np.stack([numbers([image.width for image in images]), numbers([image.height for image in images])]),
+        ),
+        [str(image.file_name or str(image.coco_url or "").rpartition("/")[2]).replace("\\", "/") for image in images],
+        _narrowed(_ids([record.image_id for record in annotations])),
+        _narrowed(_ids([record.category_id for record in annotations])),
+        (
+            _box_ids(_ids([record.id for record in annotations])),
+            _flags([record.iscrowd for record in annotations]),
+            from_mask,
+            corners,
+        ),
+        wrong_kind,
+    )
+
+
+def _plain_boxes(records: list[_Plain]) -> tuple[Array, Array, None]:
+    packed = msgspec.msgpack.encode([record.bbox for record in records])
+    boxes = np.frombuffer(packed, _PACKED_BOX, offset=len(packed) - len(records) * _PACKED_BOX.itemsize)
+    xywh = boxes["sides"]["value"].T.astype(np.float64, order="C")
+    if not xywh.any(axis=0).all():
+        raise msgspec.ValidationError("a box of zeros may have a mask")
+    return _finite_sums(xywh), np.zeros(len(records), bool), None
+
+
+def _odd_boxes(records: list[_Odd]) -> tuple[Array, Array, str | None]:
+    values: list[Any] = []
+    absent, wrong_kind = [], None
+    for row, record in enumerate(records):
+        box = record.bbox
+        length = len(box) if isinstance(box, (list, tuple, np.ndarray)) else -1 if box else 0
+        values.extend(box if length == 4 else (nan,) * 4)
+        if length == 5:
+            wrong_kind = "rotated"
+        elif length == 0:
+            absent.append(row)
+            if record.caption is not None or record.segments_info is not None:
+                wrong_kind = "panoptic" if record.caption is None else "captions"
+    xywh = numbers(values).reshape(-1, 4).T.copy()
+    from_mask = np.zeros(len(records), bool)
+    for row in [*absent, *np.flatnonzero(~xywh.any(axis=0)).tolist()]:
+        mask = records[row].segmentation
+        if enclosing := mask_box(_MASK.decode(mask) if isinstance(mask, Raw) else mask):
+            xywh[:, row], from_mask[row] = enclosing, True
+    return _finite_sums(xywh), from_mask, wrong_kind
+
+
+_MASK = msgspec.json.Decoder(float_hook=float)
+
+
+def _finite_sums(xywh: Floats) -> Array:
+    """Turn infinite and absurd values into NaN, which adds without a warning."""
+    xywh[np.abs(xywh) > 1e300] = nan
+    return xywh
+
+
+def _id(value: Any) -> Id:
+    """One form for each id: "1" and 1.0 are 1, while "007" stays text."""
+    if isinstance(value, str):
+        digits = value.removeprefix("-")
+        return int(value) if digits.isdecimal() and len(digits) < 1000 and str(int(value)) == value else value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return int(value) if isinstance(value, int | np.integer) else None
+
+
+def _ids(values: list[Any]) -> Array:
+    with suppress(TypeError, OverflowError):
+        return np.frombuffer(array("q", values), np.int64)
+    values = list(map(_id, values))
+    with suppress(TypeError, OverflowError):
+        return np.frombuffer(array("q", values), np.int64)
+    return texts(values)
+
+
+def _narrowed(ids: Array) -> Array:
+    """In the smallest type that holds them, since they wait in memory until the whole file is read."""
+    if ids.dtype == object or not len(ids) or ids.min() < 0:
+        return ids
+    return ids.astype(np.min_scalar_type(ids.max()))
+
+
+def _box_ids(ids: Array) -> Array:
+    if ids.dtype == np.int64:
+        return ids
+    return np.array([value if isinstance(value, int) and abs(value) < 2**63 else NO_ID for value in ids], np.int64)
+
+
+def _flags(values: list[Any]) -> Array:
+    try:
+        return np.frombuffer(bytes(values), np.uint8) > 0
+    except (TypeError, ValueError):
+        return np.array([bool(value) and is_set(value) for value in values], bool)

@@ -1,0 +1,130 @@
+"""Pascal VOC: a folder of XML files, or a split list that picks some of them."""
+
+from itertools import chain
+
+import numpy as np
+
+from anchorprep import limits
+from anchorprep.annotations import Source
+from anchorprep.arrays import Array, Corners, Floats, Mask, joined, offsets_of, owners, positions, ranges
+from anchorprep.errors import InputError
+from anchorprep.names import canonical
+from anchorprep.readers.images import ImageIndex, is_image, stem
+from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
+from anchorprep.readers.voc.xml import parse_files
+from anchorprep.runtime import storage
+from anchorprep.runtime.workers import Workers
+
+_FILES_PER_TASK = 400
+_ARRAY_COLUMNS = ("size", "counts", "corners", "difficult", "rotated")
+
+
+def parse(path: str, files: list[str] | None, options: ReadOptions, workers: Workers) -> Parsed | None:
+    if files is not None:
+        xml_files = list(filter(is_xml, files))
+        return parse_voc(path, path, xml_files, None, options, workers) if xml_files else None
+    if is_xml(path):
+        raise InputError(f"{path}: pass the folder that holds the XML files, or a split list")
+    if near := annotations_near(path):
+        return parse_voc(path, *near, storage.read_text(path, limits.LIST_FILE_BYTES).splitlines(), options, workers)
+    return None
+
+
+def is_xml(name: str) -> bool:
+    return name[-4:].lower() == ".xml"
+
+
+def annotations_near(split_list: str) -> tuple[str, list[str]] | None:
+    """The Annotations folder near a list such as ImageSets/Main/train.txt, or the list's own; and its XML files."""
+    folder = beside = storage.parent(split_list)
+    for _ in range(3):
+        names = storage.children(folder)
+        places = [storage.join(folder, name) for name in names if name.lower() == "annotations"]
+        if folder == beside and any(map(is_xml, names)):
+            places.append(folder)
+        for place in places:
+            if files := list(filter(is_xml, storage.walk(place))):
+                return place, files
+        folder = storage.parent(folder)
+    return None
+
+
+def parse_voc(
+    source: str, folder: str, files: list[str], lines: list[str] | None, options: ReadOptions, workers: Workers
+) -> Parsed:
+    """`files` are the XML files within `folder`, and `lines` those of the split list, if the source is one."""
+    folder = storage.absolute(folder)
+    top = files[0].partition("/")[0]
+    if top.lower() == "annotations" and all(name.startswith(f"{top}/") for name in files):
+        folder, files = f"{folder}/{top}", [name[len(top) + 1 :] for name in files]
+    paths, ids = [f"{folder}/{name}" for name in files], [path_text(name[:-4]) for name in files]
+    if len(set(ids)) < len(ids):
+        twice = next(image_id for image_id, following in zip(sorted(ids), sorted(ids)[1:]) if image_id == following)
+        raise InputError(f"{folder}: two files have the image id {twice!r}; remove one")
+    images = np.arange(len(ids)) if lines is None else _listed(source, lines, ids, folder)
+
+    # Class names and the origin come from the whole folder, so that all its splits agree.
+    parts = workers.in_batches(parse_files, paths, _FILES_PER_TASK, "reading")
+    size, counts, corners, difficult, rotated = joined(parts, _ARRAY_COLUMNS).values()
+    declared = list(chain.from_iterable(part.file_names for part in parts))
+    names = list(chain.from_iterable(part.names for part in parts))
+    classes = {name: index for index, name in enumerate(sorted(set(names) - {""}))}
+    found = _origin(corners, size.repeat(counts, axis=1), rotated)
+    origin = found if options.voc_origin is None else options.voc_origin
+    corners[:2] -= origin * (corners[:2] <= corners[2:])  # an inverted box must stay one
+
+    boxes, counts = ranges(offsets_of(counts)[images], counts[images]), counts[images]
+    position = positions(counts)
+    beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
+    pictures = ImageIndex([options.images] if options.images else beside)
+    disagreement = f"{source}: has corners below 1, so it looks 0-based, but is read as 1-based; see --voc-origin"
+    return Parsed(
+        source=Source(source, "voc", origin, {}, [source, *paths]),
+        class_names=list(classes),
+        pictures=pictures,
+        image_id=texts(ids)[images],
+        file_name=texts([_file_name(declared[row], ids[row], pictures) for row in images.tolist()]),
+        label_file=texts(paths)[images],
+        size=size[:, images],
+        box_image=owners(counts),
+        box_class=np.array([classes.get(name, -1) for name in names], np.int32)[boxes],
+        box_id=position,
+        record=position + 1,
+        corners=corners.take(boxes, axis=1),
+        ignored=difficult[boxes] & (not options.difficult),
+        skip=rotated[boxes] * np.uint8(Skip.ROTATED),
+        warnings=(disagreement,) if origin > found else (),
+    )
+
+
+def _origin(corners: Corners, size: Floats, rotated: Mask) -> int:
+    """The devkit counts from 1, so one valid box that starts below 1 shows that a set counts from 0."""
+    low, high = corners[:2], corners[2:]
+    valid = np.isfinite(corners).all(axis=0) & ((high > low) & (high > 0) & ~((low >= size) & (size > 0))).all(axis=0)
+    return 0 if (valid & ~rotated & (low < 1).any(axis=0)).any() else 1
+
+
+def _file_name(declared: str, image_id: str, pictures: ImageIndex) -> str:
+    """<filename> is often stale, and the devkit goes by the XML's own name. The images at hand settle any doubt."""
+    own, declared = image_id.rpartition("/")[2], declared.replace("\\", "/").rpartition("/")[2]
+    if stem(declared) == own != declared:
+        return declared
+    found = pictures.find(f"{own}.jpg") or pictures.find(declared)
+    return path_text(found[0].rpartition("/")[2]) if found else own + (declared[len(stem(declared)) :] or ".jpg")
+
+
+def _listed(path: str, lines: list[str], ids: list[str], folder: str) -> Array:
+    rows = {canonical(image_id): row for row, image_id in enumerate(ids)}
+    listed: dict[int, None] = {}
+    for number, line in enumerate(lines, 1):
+        entry = canonical(line).replace("\\", "/")
+        if entry not in rows and len(words := entry.rsplit(maxsplit=1)) == 2 and words[1] in ("-1", "0", "1", "+1"):
+            entry = "" if words[1] == "-1" else words[0]
+        if not entry:
+            continue
+        bare = entry.rpartition(".")[0] if is_image(entry) or is_xml(entry) else entry
+        row = next((rows[name] for name in (entry, bare, bare.rpartition("/")[2]) if name in rows), None)
+        if row is None:
+            raise InputError(f"{path}, line {number}: {folder} has no XML file for {entry[:200]!r}; remove the line")
+        listed[row] = None
+    return np.array(list(listed), np.int64)

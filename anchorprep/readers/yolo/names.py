@@ -1,0 +1,69 @@
+"""A YOLO source's class names: from its data YAML, classes.txt or obj.names."""
+
+import posixpath
+from typing import Any
+
+from msgspec import Struct
+
+from anchorprep import limits
+from anchorprep.errors import InputError
+from anchorprep.names import canonical
+from anchorprep.runtime import storage, yaml_text
+
+
+class Names(Struct, frozen=True):
+    names: list[str] | None = None
+    pose_columns: int | None = None
+    file: str | None = None
+
+
+def is_yaml(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
+def is_names_file(path: str) -> bool:
+    return path.lower().endswith((".names", ".labels")) or posixpath.basename(path).lower() == "classes.txt"
+
+
+def names_near(folder: str, files: list[str]) -> Names:
+    """From the folder's own names files or data YAML; failing that, from those of the data set above it."""
+    for _ in range(3):
+        found = [_file_names(f"{folder}/{name}") for name in files if is_names_file(name)]
+        for path in (f"{folder}/{name}" for name in files if is_yaml(name) and "/" not in name):
+            if isinstance(document := yaml_text.load(path), dict) and "names" in document:
+                found.insert(0, yaml_names(path, document))
+        if found := [names for names in found if names.names]:
+            for other in found:
+                if other.names != found[0].names:
+                    raise InputError(f"{found[0].file} and {other.file} list different class names; keep one of them")
+            return found[0]
+        if not {"images", "labels", "train", "val", "valid", "test", "obj_train_data"} & {*folder.split("/")[-2:]}:
+            break
+        folder = storage.parent(folder)
+        files = [name for name in storage.children(folder) if not storage.is_litter(name)]
+    return Names()
+
+
+def _file_names(path: str) -> Names:
+    lines = storage.read_text(path, limits.ANNOTATION_FILE_BYTES).strip().splitlines()
+    return Names(list(map(canonical, lines)), None, path)
+
+
+def yaml_names(path: str, document: dict[str, Any]) -> Names:
+    names, shape = document.get("names") or None, document.get("kpt_shape")
+    try:
+        if isinstance(names, dict):
+            by_index = {int(index): name for index, name in names.items()}
+            if not 0 <= min(by_index) <= max(by_index) < limits.CLASSES:
+                raise ValueError
+            names = [by_index.get(index, "") for index in range(max(by_index) + 1)]
+        elif isinstance(names, str):
+            names = _file_names(storage.join(storage.parent(path), names)).names
+        elif names is None and "nc" in document:
+            names = [""] * min(int(document["nc"]), limits.CLASSES)
+        pose_columns = 5 + int(shape[0]) * int(shape[1]) if shape else None
+        return Names(names and list(map(canonical, names)), pose_columns, path)
+    except (ValueError, TypeError, AttributeError, LookupError):
+        raise InputError(
+            f"{path}: write `names` as [cat, dog] or {{0: cat, 1: dog}}, `nc` as a number, `kpt_shape` as [17, 3]"
+        ) from None

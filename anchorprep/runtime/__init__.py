@@ -1,0 +1,1 @@
+"""Workers, processes, disk and S3."""

@@ -1,0 +1,90 @@
+"""A pool of local processes that outlives any of them.
+
+The standard pool shares one pipe, and hangs if a worker is killed while writing to it. Here each has its own.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any
+
+from anchorprep.runtime import s3
+
+
+def can_fork() -> bool:
+    """Forking is quick and asks nothing of the main script, but is not safe beside threads such as S3's."""
+    alone = all(thread.name in ("MainThread", "tqdm_monitor") for thread in threading.enumerate())
+    return sys.platform == "linux" and alone and not (s3.is_in_use() or multiprocessing.current_process().daemon)
+
+
+class Processes(ThreadPoolExecutor):
+    """Each thread relays tasks to a process. When one dies, this process takes over its share."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        context: Any = multiprocessing.get_context("fork" if can_fork() else "spawn")
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._processes = []
+        self._closing = False
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            self._processes.append(context.Process(target=_serve, args=(theirs,), daemon=True))
+            self._processes[-1].start()
+            theirs.close()
+            self._idle.put(ours)
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(self._relay, partial(function, *args, **kwargs))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Stops at once: whoever leaves the pool has all the results that they want."""
+        self._closing = True
+        for process in self._processes:
+            process.kill()
+        super().shutdown(wait, cancel_futures=True)
+        for process in self._processes:
+            process.join()
+
+    def _relay(self, task: Callable[[], Any]) -> Any:
+        connection = self._idle.get()
+        try:
+            connection.send(task)
+            result, error = connection.recv()
+        except (EOFError, OSError):
+            return None if self._closing else task()
+        finally:
+            self._idle.put(connection)
+        if error is not None:
+            raise error
+        return result
+
+
+def _serve(connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    while True:
+        try:
+            connection.send(_outcome(connection.recv()))
+        except (EOFError, OSError):
+            return
+
+
+def _outcome(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    try:
+        return task(), None
+    except Exception as error:
+        return None, error
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,158 @@
+"""Paths are strings: local ones, or s3://bucket/key. Local ones never load pyarrow."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, cast
+
+from anchorprep.errors import InputError, not_utf8
+from anchorprep.limits import MIB
+from anchorprep.runtime import s3
+
+Content = bytes | Iterable[bytes]
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith(s3.SCHEME)
+
+
+def absolute(path: str) -> str:
+    if is_remote(path):
+        return s3.SCHEME + posixpath.normpath(path.removeprefix(s3.SCHEME))
+    return os.path.abspath(path)
+
+
+def join(folder: str, *names: str) -> str:
+    """Never a URL unless `folder` is one, so that a path inside a file cannot lead to the network."""
+    return absolute(posixpath.join(absolute(folder), *names))
+
+
+def parent(path: str) -> str:
+    return path if is_remote(path) and path.count("/") == 2 else posixpath.dirname(absolute(path))
+
+
+def is_file(path: str) -> bool:
+    with naming(path):
+        return bool(s3.info(absolute(path)).is_file) if is_remote(path) else os.path.isfile(path)
+
+
+def is_folder(path: str) -> bool:
+    with naming(path):
+        return str(s3.info(absolute(path)).type.name) == "Directory" if is_remote(path) else os.path.isdir(path)
+
+
+def size(path: str) -> int:
+    with open_binary(path) as file:
+        return file.seek(0, os.SEEK_END)
+
+
+def children(folder: str) -> list[str]:
+    """The names in a folder, sorted; none if it is not one."""
+    if is_remote(folder):
+        return sorted(name for name, _ in s3.listing(absolute(folder), recursive=False))
+    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def walk(folder: str) -> list[str]:
+    """The files below a folder as sorted relative paths, less hidden ones. Links are followed, but not round loops."""
+    if not is_remote(folder):
+        return sorted(_walk_local(folder, "", ())) if os.path.isdir(folder) else []
+    names = (name for name, is_object in s3.listing(absolute(folder), recursive=True) if is_object)
+    return sorted(name for name in names if not any(map(is_litter, name.split("/"))))
+
+
+def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if any(f"{ancestor}/".startswith(f"{real.rstrip('/')}/") for ancestor in ancestors):
+        return
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not is_litter(entry.name)]
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk_local(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+        else:
+            yield prefix + entry.name
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Turn the system's errors into ones that name the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+def open_binary(path: str) -> BinaryIO:
+    """A seekable file. Pipes and devices are refused, since reading one might never end."""
+    with naming(path):
+        if is_remote(path):
+            return cast(BinaryIO, s3.open_object(absolute(path)))
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise InputError(f"{path}: not a regular file")
+        return open(path, "rb", buffering=0)
+
+
+def read_bytes(path: str, limit: int) -> bytes:
+    with open_binary(path) as file:
+        if (length := file.seek(0, os.SEEK_END)) > limit:
+            raise InputError(f"{path}: {length:,} bytes is over the limit of {limit // MIB} MiB for such a file")
+        file.seek(0)
+        return file.read()
+
+
+def read_text(path: str, limit: int) -> str:
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_utf8(path) from None
+    if "\0" in text:
+        raise not_utf8(path)
+    return text
+
+
+def write_new(path: str, data: Content) -> None:
+    """Write a file that nothing reads yet, through to the disk."""
+    with open(path, "xb") as file:
+        file.writelines(_chunks(data))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_atomic(path: str, data: Content) -> None:
+    """After any failure, `path` holds its old content or the new, whole."""
+    with naming(path):
+        if is_remote(path):
+            return s3.put(absolute(path), b"".join(_chunks(data)))
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout: not ours to replace
+            with open(path, "wb") as file:
+                file.writelines(_chunks(data))
+            return None
+        folder, name = os.path.split(os.path.realpath(path))
+        os.makedirs(folder, exist_ok=True)
+        draft = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.tmp")
+        try:
+            write_new(draft, data)
+            if os.path.exists(path):
+                os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
+            return os.replace(draft, os.path.join(folder, name))
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(draft)
+
+
+def _chunks(data: Content) -> Iterable[bytes]:
+    return [data] if isinstance(data, bytes) else data
+
+
+def remove(path: str) -> None:
+    if is_remote(path):
+        s3.remove(absolute(path))
+    else:
+        os.remove(path)

@@ -1,0 +1,1 @@
+"""Config + boxes → figures, verdict, gates and the AP ceiling."""

@@ -1,0 +1,80 @@
+"""Assign a data set's boxes in parts that fit in memory, and account for each. `encode` and `check` share this."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from msgspec import Struct
+
+from anchorprep.annotations import Placed
+from anchorprep.arrays import Counts, Floats, Integers, joined
+from anchorprep.clustering.objectives import best_anchors
+from anchorprep.config.model import Config
+from anchorprep.errors import about
+from anchorprep.runtime.workers import Workers
+from anchorprep.targets.assigner import assigner_for
+from anchorprep.targets.result import Status, Targets
+
+SHARD_IMAGES, SHARD_BOXES = 4096, 1 << 17
+_ROW_GROUP_IMAGES = 1024
+
+
+class Outcome(Struct, frozen=True):
+    """What became of some boxes: small enough to keep for a whole data set, unlike their targets."""
+
+    status: Integers  # (N,) a Status
+    targets: Counts  # (N,) how many each box has
+    shape_iou: Floats  # (M,) the best, of each box that is not ignored
+    load: Counts  # (K,) targets on each anchor
+
+    def count(self, status: Status) -> int:
+        return int(np.count_nonzero(self.status == status))
+
+    @staticmethod
+    def join(parts: list["Outcome"]) -> "Outcome":
+        per_box = joined(parts, ("status", "targets", "shape_iou"))
+        return Outcome(**per_box, load=np.sum([part.load for part in parts], axis=0))
+
+
+def shard_starts(box_count: Counts, images: int | None = None) -> range:
+    """Each shard's first image. Crowded sets get fewer images to a shard, so that any shard fits in memory."""
+    if images is None:
+        images = SHARD_IMAGES
+        while images > 1 and np.add.reduceat(box_count, range(0, len(box_count), images)).max() > SHARD_BOXES:
+            images //= 2
+    return range(0, len(box_count), images)
+
+
+def assign(placed: Placed, config: Config, rescue_iou: float | None) -> Iterator[tuple[Placed, Targets, Outcome]]:
+    """One row group at a time."""
+    assigner = assigner_for(config, placed.placement.inputs.distinct)
+    priors = assigner.priors
+    for group in placed.split(range(0, len(placed.rows.box_count), _ROW_GROUP_IMAGES)):
+        rows, inputs = group.rows, group.placement.inputs
+        with about(f"near the image {rows.file_name[rows.box_count.argmax()]!r}"):
+            targets = assigner.assign(
+                group.corners(),
+                rows.box_count,
+                rows.box_class,
+                rows.box_ignored,
+                inputs,
+                rescue_iou,
+                are_validated=True,
+            )
+        outcome = Outcome(
+            status=targets.box_code,
+            targets=np.bincount(targets.box_row, minlength=len(targets.box_code)).astype(np.int32),
+            shape_iou=best_anchors(group.shapes(), priors.shapes)[1],
+            load=np.bincount(priors.first_shape.take(targets.level) + targets.anchor, minlength=len(priors.level)),
+        )
+        yield group, targets, outcome
+
+
+def outcome_of(placed: Placed, config: Config, rescue_iou: float | None, workers: Workers) -> Outcome:
+    starts = shard_starts(placed.rows.box_count)
+    tasks = (partial(_shard_outcome, shard, config, rescue_iou) for shard in placed.split(starts))
+    return Outcome.join(list(workers.run(tasks, len(starts), "assigning")))
+
+
+def _shard_outcome(shard: Placed, config: Config, rescue_iou: float | None) -> Outcome:
+    return Outcome.join([outcome for _, _, outcome in assign(shard, config, rescue_iou)])

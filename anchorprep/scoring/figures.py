@@ -1,0 +1,151 @@
+"""The figures that commands report about a config on a data set. docs/ci.md describes each field."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from anchorprep.annotations import Annotations, Reading
+from anchorprep.arrays import Array, Indices, Shapes
+from anchorprep.clustering.objectives import Ratio, best_anchors
+from anchorprep.config.model import Config
+from anchorprep.placement import Resize, Size
+from anchorprep.scoring.assignment import Outcome
+from anchorprep.targets.layouts.table import layout_of
+from anchorprep.targets.result import Status
+
+SIZE_NAMES = ("small", "medium", "large")
+_SIZE_BOUNDS = (32**2, 96**2)  # COCO's areas, here in input pixels
+_DECIMALS = 7  # all that float32 IoUs hold
+
+
+class AnchorSet(Struct, frozen=True, kw_only=True):
+    size: Size
+    resize: Resize
+    anchors: list[list[float]]
+    anchor_levels: list[int]
+    strides: list[int | None]
+
+
+class Assignment(Reading, frozen=True, kw_only=True):
+    """What became of the boxes, as `encode`, `check` and `verify` all report it."""
+
+    size: Size
+    resize: Resize
+    anchors: list[list[float]]
+    anchor_levels: list[int]
+    strides: list[int | None]
+    mean_iou: float
+    assigned: int
+    rescued: int
+    lost: int
+    targets: int
+    recall: float
+
+    @property
+    def trained(self) -> int:
+        """The boxes that ought to have a target."""
+        return self.assigned + self.rescued + self.lost
+
+
+class Group(Struct, frozen=True):
+    """The boxes of one class or size."""
+
+    name: str
+    boxes: int
+    mean_iou: float
+    recall: float
+    rescued: int
+    lost: int
+    targets_per_box: float
+
+
+class Figures(Assignment, frozen=True, kw_only=True):
+    fitness: float
+    best_possible_recall: float
+    targets_per_box: float
+    level_load: list[int]
+    anchor_load: list[int]
+    by_class: list[Group]
+    by_size: list[Group]
+
+
+class RatioFigures(NamedTuple):
+    """The two figures by which YOLOv5 judges anchors."""
+
+    fitness: float
+    best_possible_recall: float
+
+
+def mean(values: Array) -> float:
+    return round(float(values.mean(dtype=np.float64)), _DECIMALS)
+
+
+def anchor_shapes(config: Config) -> Shapes:
+    """(2, K) in input pixels, finest level first."""
+    return layout_of(config).shapes(config.resizing.usual_input)
+
+
+def anchor_set(config: Config) -> AnchorSet:
+    resizing, counts = config.resizing, layout_of(config).counts
+    return AnchorSet(
+        size=resizing.size,
+        resize=resizing.mode,
+        anchors=anchor_shapes(config).T.round(6).tolist(),
+        anchor_levels=np.arange(len(counts)).repeat(counts).tolist(),
+        strides=config.strides,
+    )
+
+
+def mean_iou(shapes: Shapes, anchors: Shapes) -> float:
+    return mean(best_anchors(shapes, anchors)[1])
+
+
+def ratio_figures(shapes: Shapes, config: Config) -> RatioFigures:
+    fitness = best_anchors(shapes, anchor_shapes(config), Ratio().similarity)[1]
+    return RatioFigures(mean(fitness), mean(fitness > 0))
+
+
+def assignment(annotations: Annotations, config: Config, outcome: Outcome) -> Assignment:
+    assigned, rescued, lost = map(outcome.count, (Status.ASSIGNED, Status.RESCUED, Status.LOST))
+    return Assignment(
+        **asdict(annotations.reading()),
+        **asdict(anchor_set(config)),
+        mean_iou=mean(outcome.shape_iou),
+        assigned=assigned,
+        rescued=rescued,
+        lost=lost,
+        targets=int(outcome.load.sum()),
+        recall=assigned / (assigned + rescued + lost),
+    )
+
+
+def figures(annotations: Annotations, config: Config, shapes: Shapes, outcome: Outcome) -> Figures:
+    counts, is_trained = assignment(annotations, config, outcome), ~annotations.box_ignored
+    size_class = np.digitize(shapes[0] * shapes[1], _SIZE_BOUNDS)
+    return Figures(
+        **asdict(counts),
+        **ratio_figures(shapes, config)._asdict(),
+        targets_per_box=counts.targets / counts.trained,
+        level_load=np.bincount(counts.anchor_levels, outcome.load).astype(int).tolist(),
+        anchor_load=outcome.load.tolist(),
+        by_class=_groups(outcome, annotations.box_class[is_trained], annotations.classes),
+        by_size=_groups(outcome, size_class, SIZE_NAMES),
+    )
+
+
+def _groups(outcome: Outcome, group: Indices, names: Sequence[str]) -> list[Group]:
+    """The figures of each group that has boxes. `group` is that of each box that is not ignored."""
+    group, is_trained = group.astype(np.intp), outcome.status != Status.IGNORED
+    statuses = Status.LOST + 1  # assigned, rescued and lost
+    counts = np.bincount(group * statuses + outcome.status[is_trained], minlength=statuses * len(names))
+    iou_sums = np.bincount(group, outcome.shape_iou, len(names)).tolist()
+    target_sums = np.bincount(group, outcome.targets[is_trained], len(names)).tolist()
+    rows = zip(names, counts.reshape(-1, statuses).tolist(), iou_sums, target_sums)
+    return [
+        Group(name, boxes, round(iou_sum / boxes, _DECIMALS), assigned / boxes, rescued, lost, target_sum / boxes)
+        for name, (assigned, rescued, lost), iou_sum, target_sum in rows
+        if (boxes := assigned + rescued + lost)
+    ]

@@ -1,0 +1,115 @@
+"""Shards → COCO JSON, in source pixels."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Struct, UnsetType
+
+from anchorprep.arrays import Floats, run_heads, stable_order
+from anchorprep.config.model import Config
+from anchorprep.shards.content import Content
+from anchorprep.shards.manifest import Manifest
+from anchorprep.shards.parquet import read_shard
+from anchorprep.targets.assigner import Located
+from anchorprep.targets.result import Status
+
+OPENING = b'{"info":{"description":"Decoded by anchorprep"},'
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+
+
+class _Image(Struct, gc=False):
+    id: int | str
+    file_name: str
+    width: int
+    height: int
+    source: int
+    source_image_id: int | str | UnsetType = UNSET
+
+
+class _Annotation(Struct, gc=False):
+    id: int
+    image_id: int | str
+    category_id: int | str
+    bbox: list[float]
+    area: float
+    iscrowd: int
+    status: str
+
+
+class CocoText:
+    """The JSON in pieces, a shard at a time. `boxes` counts the annotations given so far."""
+
+    def __init__(self, folder: str, manifest: Manifest, only_targets: bool) -> None:
+        self._folder, self._manifest, self._only_targets = folder, manifest, only_targets
+        self.images, self._category_ids = _images(folder, manifest), _category_ids(manifest)
+        self.boxes = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        categories = [{"id": own_id, "name": name} for own_id, name in zip(self._category_ids, self._manifest.classes)]
+        yield OPENING + msgspec.json.encode({"images": self.images, "categories": categories})[1:-1]
+        yield b',"annotations":['
+        first_image = 0
+        for shard in self._manifest.shards:
+            if annotations := self._annotations(read_shard(self._folder, self._manifest, shard), first_image):
+                yield (b"," if self.boxes else b"") + msgspec.json.encode(annotations)[1:-1]
+            first_image, self.boxes = first_image + shard.rows, self.boxes + len(annotations)
+        yield b"]}"
+
+    def _annotations(self, content: Content, first_image: int) -> list[_Annotation]:
+        targets = content.targets
+        kept = targets.has_target if self._only_targets else slice(None)
+        xywh = _source_xywh(content, self._manifest.config)[kept].round(3)
+        area, is_crowd = (xywh[:, 2] * xywh[:, 3]).round(3), targets.box_code[kept] == Status.IGNORED
+        image, box_class = targets.box_image[kept] + first_image, targets.box_class[kept]
+        columns = image, box_class, xywh, area, is_crowd.astype(int), targets.box_status[kept]
+        rows = zip(count(self.boxes + 1), *(column.tolist() for column in columns))
+        return [
+            _Annotation(number, self.images[row].id, self._category_ids[index], *details)
+            for number, row, index, *details in rows
+        ]
+
+
+def _source_xywh(content: Content, config: Config) -> Floats:
+    """(N, 4) x, y, width and height in source pixels. A box with targets is decoded from its first."""
+    targets, placement = content.targets, content.placement
+    by_box = stable_order(targets.box_row)
+    first_targets = by_box[run_heads(targets.box_row[by_box])]
+    xyxy = targets.box_xyxy.astype(np.float64)
+    xyxy[targets.box_row[first_targets]] = Located(config, targets).decoded(first_targets)
+    scale, pad = placement.scale.T[targets.box_image], placement.pad.T[targets.box_image]
+    top_left, bottom_right = np.maximum((xyxy[:, :2] - pad) / scale, 0), np.maximum((xyxy[:, 2:] - pad) / scale, 0)
+    return np.hstack([top_left, bottom_right - top_left])
+
+
+def _images(folder: str, manifest: Manifest) -> list[_Image]:
+    """With the sources' ids if those are unique; otherwise numbered from 1, the old id in `source_image_id`."""
+    images = []
+    for shard in manifest.shards:
+        stored = read_shard(folder, manifest, shard).images
+        columns = stored.image_id, stored.file_name, stored.width, stored.height, stored.source
+        images += [_Image(*row) for row in zip(*(column.tolist() for column in columns))]
+    ids = [str(image.id) for image in images]
+    if len(set(ids)) < len(ids):
+        for number, image in enumerate(images, 1):
+            image.source_image_id, image.id = image.id, number
+    elif all(map(_WHOLE_NUMBER.fullmatch, ids)):
+        for image in images:
+            image.id = int(image.id)
+    return images
+
+
+def _category_ids(manifest: Manifest) -> list[int | str]:
+    """The sources' ids if every class has its own single one; otherwise the class index plus 1."""
+    declared = [
+        {source.category_ids[name] for source in manifest.sources if name in source.category_ids}
+        for name in manifest.classes
+    ]
+    uses = Counter(own_id for ids in declared for own_id in ids)
+    if any(len(ids) > 1 for ids in declared) or any(times > 1 for times in uses.values()):
+        return list(range(1, len(declared) + 1))
+    free = (number for number in count(1) if number not in uses)
+    return [ids.pop() if ids else next(free) for ids in declared]

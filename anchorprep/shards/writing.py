@@ -1,0 +1,31 @@
+"""Some images → one shard. This is the task that `encode` gives to its workers."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+from anchorprep.annotations import Placed
+from anchorprep.config.model import Config
+from anchorprep.runtime import storage
+from anchorprep.scoring.assignment import Outcome, assign
+from anchorprep.shards.content import Content
+from anchorprep.shards.manifest import Shard, config_hash
+
+
+def encode_shard(
+    placed: Placed, config: Config, rescue_iou: float | None, file: str, url: str | None
+) -> tuple[Shard, bytes | None, Outcome]:
+    """Writes the shard to `url`, or else returns its bytes."""
+    from anchorprep.shards.parquet import shard_bytes
+
+    outcomes = []
+
+    def row_groups() -> Iterator[Content]:
+        for group, targets, outcome in assign(placed, config, rescue_iou):
+            outcomes.append(outcome)
+            yield Content.of(group, targets)
+
+    data = shard_bytes(row_groups(), config_hash(config))
+    if url:
+        storage.write_atomic(url, data)
+    shard = Shard(file, len(placed.rows.box_count), len(data), sha256(data).hexdigest())
+    return shard, None if url else data, Outcome.join(outcomes)

@@ -1,0 +1,17 @@
+"""mmdetection's ATSS: listed anchors, centred on the top left corner of each cell."""
+
+from anchorprep.arrays import Floats
+from anchorprep.config.model import Level
+from anchorprep.targets.layouts.base import BACKBONE_STRIDE, cell_numbers
+from anchorprep.targets.layouts.listed import Listed
+
+
+class Atss(Listed):
+    name = "atss"
+
+    @property
+    def size_step(self) -> int:
+        return min(BACKBONE_STRIDE, self.largest_stride)
+
+    def centres(self, level: Level, input_side: int, cells: int) -> Floats:
+        return cell_numbers(cells) * (level.stride or 0)

@@ -1,0 +1,20 @@
+"""The layouts that a config's `priors` can name."""
+
+from importlib import import_module
+
+from anchorprep.config.model import Config
+from anchorprep.targets.layouts.base import Layout
+
+# `priors` → the class in the module of that name
+LAYOUTS = {
+    "yolo": "Yolo",
+    "atss": "Atss",
+    "retinanet": "RetinaNet",
+    "ssd": "Ssd",
+    "tinyssd": "TinySsd",
+}
+
+
+def layout_of(config: Config) -> Layout:
+    kind: type[Layout] = getattr(import_module(f"{__package__}.{config.priors}"), LAYOUTS[config.priors])
+    return kind(config)

@@ -1,0 +1,86 @@
+"""One-to-one matching: take the highest IoU left, retire its box and its slot, and repeat."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from anchorprep.arguments import fraction
+from anchorprep.arrays import Floats, Indices, contains, offsets_of, run_heads, stable_order
+from anchorprep.boxes import box_iou
+from anchorprep.targets.matchers.pairs import NO_PAIRS, Candidates, Pairs
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# Fractions of a box's best IoU down to which its slots are listed, each tried only where the last fell short.
+_DEPTHS = (0.9, 0.6, 0.3, 0.0)
+_ABOVE_ANY_IOU = np.float32(2)
+
+
+def greedy(box: Indices, key: Indices, iou: Floats) -> Indices:
+    """The rows that the matching takes, of pairs in order of box. Ties go to the lowest key, then the lowest box.
+
+    This is Gale and Shapley's deferred acceptance: every box without a slot asks for its next choice at once, and
+    each slot keeps its best offer. As boxes and slots rank pairs alike, it settles on the greedy result.
+    """
+    by_key = stable_order(key)
+    by_iou = np.argsort(-iou[by_key], kind="stable")
+    row_of_rank = by_key[by_iou]
+    # From here on, a pair is known by its rank, 0 being the best.
+    box_of, slot_of = box[row_of_rank], (run_heads(key[by_key]).cumsum() - 1)[by_iou]
+    choices, first_choice = stable_order(box_of), offsets_of(np.bincount(box_of))
+    next_choice, end_of_choices = first_choice[:-1].copy(), first_choice[1:]
+
+    vacant = len(box_of)  # ranks below every offer
+    held = np.full(len(box_of), vacant)  # each slot's best offer so far
+    asking = np.arange(len(next_choice))
+    while len(asking := asking[next_choice[asking] < end_of_choices[asking]]):
+        offer = choices[next_choice[asking]]
+        next_choice[asking] += 1
+        slot = slot_of[offer]
+        held_before = held[slot]
+        np.minimum.at(held, slot, offer)
+        turned_away = np.where(held[slot] == offer, held_before, offer)
+        asking = box_of[turned_away[turned_away != vacant]]
+    taken: Indices = row_of_rank[held[held != vacant]]
+    return taken
+
+
+def match_one_to_one(candidates: Candidates, image: Indices, floor: float) -> Pairs:
+    """The greedy matching over all pairs whose IoU reaches the floor, listing as few of them as it can.
+
+    A box that wins a listed slot would never have come to its unlisted, worse ones. So an image is settled once
+    each of its boxes has a slot or has had all its pairs listed. `image` is (N,) any ascending label of each box's.
+    """
+    depth = np.full(len(image), len(_DEPTHS) - 1 if candidates.are_few else 0)
+    is_unsettled = np.ones(len(image), bool)
+    settled = [NO_PAIRS]
+    while is_unsettled.any():
+        floors = np.maximum(np.take(_DEPTHS, depth) * candidates.best, floor).astype(np.float32)
+        pairs = candidates.above(np.where(is_unsettled, floors, _ABOVE_ANY_IOU))
+        taken = pairs.take(greedy(pairs.box, pairs.key, pairs.iou))
+        wants_more = is_unsettled & (floors > np.float32(floor))
+        wants_more[taken.box] = False
+        depth += wants_more
+        is_unsettled = contains(image[wants_more], image)
+        settled.append(taken.where(~is_unsettled[taken.box]))
+    return Pairs.join(settled)
+
+
+def match_anchors(anchors: ArrayLike, boxes: ArrayLike, threshold: float = 0.5) -> Indices:
+    """(A, 4) anchors and (N, 4) boxes as xyxy → (A,) each anchor's box, or −1.
+
+    Each anchor takes its best box if that IoU reaches the threshold; then the greedy one-to-one matching
+    gives every box an anchor. It takes any anchors, so it builds their whole IoU matrix.
+    """
+    iou, threshold = box_iou(anchors, boxes), fraction(threshold, "threshold")
+    if not iou.size:
+        return np.full(len(iou), -1)
+    matched = np.where(iou.max(axis=1) >= threshold, iou.argmax(axis=1), -1)
+    choices = min(iou.shape)  # the other boxes can take at most N − 1 of a box's anchors
+    box, anchor = (iou >= np.partition(iou, -choices, axis=0)[-choices]).T.nonzero()
+    taken = greedy(box, anchor, iou[anchor, box])
+    matched[anchor[taken]] = box[taken]
+    return matched

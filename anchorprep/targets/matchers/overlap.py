@@ -1,0 +1,110 @@
+"""The matcher of Faster R-CNN, SSD and RetinaNet: slots above an IoU threshold, and each box's best slot anyway.
+
+With `positive` 0.5 and `ignore` 0.4, take a box whose slots have the IoUs 0.6, 0.45 and 0.3. The first is positive,
+the second ignored and the third background. Had they been 0.3, 0.2 and 0.1, the first would be *forced* positive.
+Trainers differ in who gets a forced slot that another box wants too; `best_slot` names their rules.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from anchorprep.arrays import Counts, Indices, contains, offsets_of, owners, ranges, run_heads, spans, stable_order
+from anchorprep.boxes import corner_iou
+from anchorprep.config.model import Overlap
+from anchorprep.targets.matchers.greedy import match_one_to_one
+from anchorprep.targets.matchers.pairs import Boxes, Candidates, Match, Matcher, Pairs, best_per_slot, winners
+from anchorprep.targets.matchers.windows import Windows
+from anchorprep.targets.priors import Priors
+
+_ROWS_AT_ONCE = 1 << 18
+
+
+class OverlapMatcher(Matcher):
+    def __init__(self, rule: Overlap, priors: Priors) -> None:
+        self._priors, self._rule, self._windows = priors, rule, Windows(priors)
+        self._positive = np.float32(rule.positive)
+        self._lowest = np.float32(rule.positive if rule.ignore is None else rule.ignore)  # below this is background
+
+    def candidates(self, boxes: Boxes) -> Candidates:
+        return self._windows.candidates(boxes)
+
+    def match(self, boxes: Boxes) -> Match:
+        candidates = self.candidates(boxes)
+        pairs = candidates.above(np.minimum(candidates.best, self._lowest))
+        won = best_per_slot(pairs)
+        won_keys, won_iou = pairs.key.take(won), pairs.iou.take(won)
+        is_positive = won_iou >= self._positive
+
+        if self._rule.best_slot == "all_ties":
+            # Every slot tied for a box's best turns positive, but for the box that overlaps that slot most.
+            is_forced = np.zeros(len(won), bool)
+            is_forced[won_keys.searchsorted(pairs.key.take(_best_ties(pairs, boxes)))] = True
+            is_positive |= is_forced
+            return Match(
+                self._with_rivals(pairs.take(won.compress(is_positive)), boxes),
+                won_keys.compress(~is_positive & (won_iou >= self._lowest)),
+            )
+
+        forced = self._forced(candidates, pairs, boxes)
+        is_free = ~contains(np.sort(forced.key), won_keys)
+        positives = Pairs.join([pairs.take(won.compress(is_positive & is_free)), forced])
+        is_ignored = ~is_positive & is_free & (won_iou >= self._lowest)
+        return Match(positives.take(stable_order(positives.key)), won_keys.compress(is_ignored))
+
+    def _forced(self, candidates: Candidates, pairs: Pairs, boxes: Boxes) -> Pairs:
+        """At most one slot for each box, and one box for each slot. These override the threshold's choice."""
+        if self._rule.best_slot == "one_to_one":
+            return match_one_to_one(candidates, boxes.first_key, 0)
+        ties = pairs.take(_best_ties(pairs, boxes))
+        claims = ties.take(winners(ties.box, lambda rows: -ties.key[rows]))  # each box claims its first best slot
+        return claims.take(winners(claims.key, lambda rows: claims.box[rows]))
+
+    def _with_rivals(self, positives: Pairs, boxes: Boxes) -> Pairs:
+        """Correct the owners of forced slots under the thresholds, where the windows of other boxes do not reach."""
+        rows = (positives.iou < self._lowest).nonzero()[0]
+        if not len(rows):
+            return positives
+        weak = positives.take(rows[stable_order(positives.box[rows])])
+        best = Pairs.join([weak, *self._challenges(weak, boxes)])
+        best = best.take(best_per_slot(best))
+        box, iou = positives.box.copy(), positives.iou.copy()
+        box[rows], iou[rows] = best.box, best.iou
+        return positives._replace(box=box, iou=iou)
+
+    def _challenges(self, weak: Pairs, boxes: Boxes) -> Iterator[Pairs]:
+        """Pairs in which another box overlaps one of these slots at least as well. `weak` is in order of box."""
+        anchors = self._priors.corners_at(weak.strips)
+        starts = run_heads(weak.box).nonzero()[0]
+        slot_counts, holder = np.append(starts[1:], len(weak.box)) - starts, weak.box[starts]
+
+        # Only boxes that touch the hull round a holder's slots can contest them.
+        hull_low = np.minimum.reduceat(anchors[:2], starts, axis=1)
+        hull_high = np.maximum.reduceat(anchors[2:], starts, axis=1)
+        image = boxes.first_key[holder]
+        first_box = boxes.first_key.searchsorted(image)
+        for hull, rival in _expand(first_box, boxes.first_key.searchsorted(image, "right") - first_box):
+            corners = boxes.corners.take(rival, axis=1)
+            touches = (corners[:2] < hull_high.take(hull, axis=1)) & (corners[2:] > hull_low.take(hull, axis=1))
+            kept = (touches[0] & touches[1] & (rival != holder[hull])).nonzero()[0]
+            hull, rival = hull[kept], rival[kept]
+            for contest, row in _expand(starts[hull], slot_counts[hull]):
+                box = rival[contest]
+                iou = corner_iou(boxes.corners.take(box, axis=1), anchors.take(row, axis=1))
+                kept = (iou >= weak.iou[row]).nonzero()[0]
+                challenges = weak.take(row[kept])._replace(box=box[kept], iou=iou[kept])
+                yield challenges.take(best_per_slot(challenges))
+
+
+def _best_ties(pairs: Pairs, boxes: Boxes) -> Indices:
+    """The rows whose IoU is their box's highest."""
+    best = np.zeros(boxes.total, np.float32)
+    np.maximum.at(best, pairs.box, pairs.iou)
+    ties: Indices = (pairs.iou == best.take(pairs.box)).nonzero()[0]
+    return ties
+
+
+def _expand(starts: Indices, counts: Counts) -> Iterator[tuple[Indices, Indices]]:
+    """Each range's number beside each of its members, in batches of bounded size."""
+    for part in spans(offsets_of(counts), _ROWS_AT_ONCE):
+        yield owners(counts[part]) + part.start, ranges(starts[part], counts[part])

@@ -1,0 +1,74 @@
+import json
+import os
+import signal
+import subprocess
+import time
+from functools import partial
+
+import psutil
+import pytest
+
+from anchorprep import InputError
+from anchorprep.runtime.workers import Workers
+from tests import support
+from tests.support import ENVIRONMENT, PROGRAM, snapshot, summary
+
+
+def test_results_keep_their_order_and_errors_come_through():
+    with Workers(2) as workers:
+        assert list(workers.run((partial(pow, n, 2) for n in range(40)), 40, "")) == [n * n for n in range(40)]
+        assert os.getpid() not in workers.run([os.getpid] * 4, 4, "")
+        with pytest.raises(ValueError, match="literal"):
+            list(workers.run([partial(int, "x")] * 2, 2, ""))
+
+
+def test_small_inputs_and_bad_counts():
+    assert list(Workers(None).run([os.getpid] * 2, 2, "")) == [os.getpid()] * 2
+    with pytest.raises(InputError):
+        Workers(0)
+
+
+def test_progress_goes_to_stderr(capsys):
+    list(Workers(progress=True).run([int] * 3, 3, "reading"))
+    assert "reading" in capsys.readouterr().err
+
+
+@pytest.fixture
+def command():
+    """Three sources, each large enough to be read in several tasks."""
+    document = support.random_coco(300)
+    for annotation in document["annotations"]:
+        annotation["segmentation"] = [[1.25] * 600]
+    sizes = {f"i{n}": (200, 100) for n in range(1100)}
+    boxes = [(stem, "ant", 2, 3, 20 + n % 170, 50) for n, stem in enumerate(sizes)]
+    sources = (
+        support.write_coco(document),
+        support.write_voc(str, sizes, boxes),
+        support.write_yolo(sizes=sizes, boxes=boxes),
+    )
+    return ["encode", *sources, "-c", "retinanet", "--shard-size", "20", "--json", "-o"]
+
+
+def start_with_workers(command):
+    process = psutil.Popen([*PROGRAM, *command, "-j", "2"], env=ENVIRONMENT, stdout=subprocess.PIPE)
+    while not os.path.exists(f"{command[-1]}/.staging/data"):
+        assert process.poll() is None
+        time.sleep(0.002)
+    return process
+
+
+def test_the_same_bytes_with_any_workers_even_killed_ones(command):
+    expected = summary(*command, "one", "-j", 1)
+    assert summary(*command, "two", "-j", 2) == expected
+    process = start_with_workers([*command, "hurt"])
+    process.children()[0].kill()
+    assert json.loads(process.communicate(timeout=60)[0]) == expected
+    assert snapshot("one") == snapshot("two") == snapshot("hurt")
+
+
+def test_workers_and_the_lock_die_with_their_parent(command):
+    process = start_with_workers([*command, "out"])
+    assert len(process.children()) == 2
+    process.send_signal(signal.SIGKILL)
+    process.communicate(timeout=10)  # ends only once the workers have closed their copy of stdout
+    assert summary(*command, "out")["images"] == 2500

@@ -1,0 +1,31 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from anchorprep import match_anchors
+from anchorprep.targets.matchers.greedy import greedy
+from tests.targets.matchers import plain
+
+ANCHORS = [
+    (0, 0.1, 0.2, 0.3),
+    (0.15, 0.2, 0.4, 0.4),
+    (0.63, 0.05, 0.88, 0.98),
+    (0.66, 0.45, 0.8, 0.8),
+    (0.57, 0.3, 0.92, 0.9),
+]
+
+
+def test_the_worked_example():
+    assert match_anchors(ANCHORS, [(0.1, 0.08, 0.52, 0.92), (0.55, 0.2, 0.9, 0.88)], 0.5).tolist() == [-1, 0, 1, -1, 1]
+
+
+def test_no_boxes_and_a_box_that_overlaps_nothing():
+    assert match_anchors(ANCHORS, []).tolist() == [-1] * 5
+    assert match_anchors(ANCHORS, [(2, 2, 3, 3)]).tolist() == [0, -1, -1, -1, -1]
+
+
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=st.sampled_from([0, 0.2, 0.5, 0.9])))
+def test_offers_settle_on_the_greedy_result_despite_ties(iou):
+    box, slot = iou.T.nonzero()
+    taken = greedy(box, slot, iou[slot, box])
+    assert dict(zip(slot[taken], box[taken])) == plain.greedy(iou)

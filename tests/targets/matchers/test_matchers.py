@@ -1,0 +1,53 @@
+"""The windowed, batched matchers against the plain ones."""
+
+import numpy as np
+import pytest
+
+from anchorprep import Encoder, load_config
+from tests.targets.matchers import plain
+
+CASES = [
+    ("yolov2", 96),
+    ("yolov3", (160, 96)),
+    ("yolov4", 128),
+    ("yolov5", (256, 192)),
+    ("tinyssd", (192, 128)),
+    ("tinyssd", 64),
+    ("ssd300", 300),
+    ("retinanet", (288, 160)),
+    ("retinanet", 32),
+    ("atss", (352, 224)),
+    ("atss", (640, 32)),
+]
+
+
+def hard_boxes(random, size, on_grid):
+    """Tiny, huge, thin and edge-touching boxes, and heaps of near twins."""
+    count = random.integers(1, 14)
+    sides = np.exp(random.uniform(np.log(0.05), np.log(2 * np.array(size)), (count, 2)))
+    square = random.random(count) < 0.5
+    sides[square] = sides[square, :1] * random.uniform(0.7, 1.4, (square.sum(), 2))
+    centres = random.random((count, 2)) * size
+    boxes = np.hstack([centres - sides / 2, centres + sides / 2])
+    boxes = np.vstack([boxes, boxes[:1] + random.normal(0, 0.3, (random.integers(20), 4))])
+    boxes = ((boxes / 4).round() * 4 if on_grid else boxes).clip(0, np.tile(size, 2))
+    return np.vstack([boxes[(boxes[:, 2:] - boxes[:, :2] > 0.01).all(axis=1)], [0, 0, size[0], size[1] - 0.3]])
+
+
+@pytest.mark.parametrize("floor", [0, 0.2])
+@pytest.mark.parametrize(("name", "size"), CASES)
+def test_the_same_slots_as_the_plain_version(name, size, floor):
+    encoder = Encoder(load_config(name, size=size), rescue_iou=floor)
+    random = np.random.default_rng(int(floor * 10))
+    images = [hard_boxes(random, encoder.config.size, on_grid=name != "atss" and n % 3 == 0) for n in range(24)]
+    if name == "atss":  # its order among equally near cells is unspecified, so keep centres off the grid
+        images = [boxes + random.random((len(boxes), 4)) * [0.004, 0.004, -0.004, -0.004] for boxes in images]
+    targets = encoder.encode(images)
+    slots, status = encoder.slots(targets), targets.box_status[targets.box_row]
+    for image, boxes in enumerate(images):
+        original, rescued, ignored = plain.assign(encoder, boxes, floor, encoder.config.size)
+        for expected, wanted in ((original, "assigned"), (rescued, "rescued")):
+            rows = (targets.image == image) & (status == wanted)
+            assert sorted(zip(slots[rows], targets.target_box[rows])) == sorted(expected)
+        assert targets.ignore_slots[targets.ignore_image == image].tolist() == sorted(ignored)
+    np.testing.assert_allclose(encoder.decode(targets), targets.box_xyxy[targets.box_row], atol=2e-3)

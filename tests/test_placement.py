@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from anchorprep.placement import Resizing
+
+
+@pytest.mark.parametrize(
+    ("source", "mode", "resized", "pad"),
+    [
+        ((640, 427), "letterbox", (416, 278), (0, 69)),
+        ((500, 333), "letterbox", (416, 277), (0, 69)),
+        ((333, 500), "pad", (277, 416), (0, 0)),
+        ((640, 427), "stretch", (416, 416), (0, 0)),
+        ((5000, 1), "letterbox", (416, 1), (0, 207)),
+    ],
+)
+def test_placement(source, mode, resized, pad):
+    placement = Resizing((416, 416), mode).place(*np.array(source)[:, None])
+    scale, padding = placement.scale, placement.pad
+    assert (scale.ravel() * source).tolist() == pytest.approx(resized)
+    assert padding.ravel().tolist() == list(pad)
+
+
+@pytest.mark.parametrize("channels", [(), (1,), (3,), (5,)])
+def test_pixels_land_where_placement_says(channels):
+    pixels = Resizing((416, 416), "letterbox").resize_image(np.full((427, 640, *channels), 255, np.uint8), fill=0)
+    assert pixels.shape == (416, 416, *channels)
+    assert np.flatnonzero(pixels.reshape(416, -1).all(axis=1)).tolist() == list(range(69, 69 + 278))
