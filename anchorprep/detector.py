@@ -1,50 +1,101 @@
-"""Anything that `-c` takes → a valid config: a preset, a YAML file or an encoded folder."""
+"""Anything that `-c` takes → a valid config: a preset, a YAML file, a trainer's model file or an encoded folder."""
 
 import os
-from typing import Any
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations
-from anchorprep.arguments import require_choice
+from anchorprep.arguments import require_choice, whole_number
 from anchorprep.config.model import Config
 from anchorprep.config.yaml_form import parse_config, preset_names, preset_path
-from anchorprep.errors import InputError
+from anchorprep.errors import InputError, not_utf8
 from anchorprep.placement import RESIZE_MODES, SizeLike, parse_size, size_text
 from anchorprep.runtime import storage, yaml_text
 from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.rules import validate
+from anchorprep.trainers.base import ModelFile, Paste
 
 ConfigLike = str | os.PathLike[str] | Config
 
 
-def load_config(
-    config: ConfigLike, *, size: SizeLike | None = None, resize: str | None = None, keep_anchors: bool = False
-) -> Config:
-    """Load a preset, a YAML file or an encoded folder's config, optionally at another size or resize mode.
+_DARKNET_START = re.compile(rb"^\W*\[net(work)?\]", re.MULTILINE)
 
-    Fitted anchors suit one size and mode alone, so changing either needs keep_anchors=True.
+
+class Detector(NamedTuple):
+    config: Config
+    files: tuple[str, ...] = ()  # that it was read from, unless it is a preset
+    model: ModelFile | None = None  # if that file is a trainer's own
+    unset_anchors: int | None = None  # how many anchors a model file leaves for a fit to set
+
+
+def load_config(
+    config: ConfigLike,
+    *,
+    size: SizeLike | None = None,
+    resize: str | None = None,
+    keep_anchors: bool = False,
+    strides: Sequence[int] | None = None,
+) -> Config:
+    """Load a preset, a YAML file, a trainer's model file or an encoded folder's config.
+
+    Fitted anchors suit one size and resize mode alone, so changing either needs keep_anchors=True. `strides` are
+    those of a model file's heads, in its order, where its layers do not settle them.
     """
-    if not isinstance(config, Config | str | os.PathLike):
-        raise InputError(f"a config is a preset's name, a path or a Config, not {config!r}")
-    name = "config" if isinstance(config, Config) else os.fspath(config)
-    loaded = validate(config if isinstance(config, Config) else parse_config(_document(name), name), name)
+    return load_detector(config, size, resize, strides, keep_anchors=keep_anchors).config
+
+
+def load_detector(
+    source: ConfigLike,
+    size: SizeLike | None = None,
+    resize: str | None = None,
+    strides: Sequence[int] | None = None,
+    paste: Paste | None = None,
+    *,
+    keep_anchors: bool = False,
+    is_for_fitting: bool = False,
+) -> Detector:
+    """A fit may start from anchors that suit another size, or from none."""
+    if not isinstance(source, Config | str | os.PathLike):
+        raise InputError(f"a config is a preset's name, a path or a Config, not {source!r}")
+    name = "config" if isinstance(source, Config) else os.fspath(source)
+    given_strides = None if strides is None else tuple(whole_number(stride, "a stride", 1) for stride in strides)
+    detector = Detector(source) if isinstance(source, Config) else _read(name, given_strides)
+    if strides is not None and detector.model is None:
+        raise InputError(f"{name}: states its own strides; --strides is for a trainer's model file")
+    if detector.unset_anchors and not (paste or is_for_fitting):
+        raise InputError(
+            f"{name}: `anchors` is only a count; give them with --anchors, or fit them with `anchorprep kmeans`"
+        )
+
+    # A model file's size may not suit its own strides, and yet the size that replaces it does.
+    loaded = detector.config if detector.model else validate(detector.config, name)
+    config = validate(_resized(loaded, size, resize), name)
+    if layout_of(config).has_one_size and config.resizing.size != loaded.resizing.size:
+        raise InputError(
+            f"{name}: this detector's grids exist at `size` {size_text(loaded.resizing.size)} alone; leave out --size"
+        )
+    if paste is not None:
+        from anchorprep.trainers.table import with_pasted_anchors
+
+        config = validate(_resized(with_pasted_anchors(config, paste), size, resize), "--anchors")
+    if config.fitted and config.resizing != loaded.resizing and not (keep_anchors or is_for_fitting):
+        raise InputError(
+            f"{name}: the anchors were fitted at size {loaded.resizing}, and would no longer fit; refit with "
+            "`anchorprep kmeans`, or pass --keep-anchors"
+        )
+    return detector._replace(config=config, unset_anchors=None if paste else detector.unset_anchors)
+
+
+def _resized(config: Config, size: SizeLike | None, resize: str | None) -> Config:
     if resize is not None:
         require_choice(resize, "resize", RESIZE_MODES)
-    changed = replace(loaded, size=loaded.size if size is None else parse_size(size), resize=resize or loaded.resize)
-    if changed == loaded:
-        return loaded
-    shown = size_text(loaded.size)
-    if layout_of(loaded).has_one_size and changed.size != loaded.size:
-        raise InputError(f"{name}: this detector's grids exist at `size` {shown} alone; leave out --size")
-    if loaded.fitted and not keep_anchors:
-        raise InputError(
-            f"{name}: the anchors were fitted at size {shown} with resize {loaded.resize}, and would no longer fit; "
-            "refit with `anchorprep kmeans`, or pass --keep-anchors"
-        )
-    return validate(changed, name)
+        config = replace(config, resize=resize)
+    return config if size is None else replace(config, size=parse_size(size))
 
 
 def with_sources(config: Config, annotations: Annotations) -> Config:
@@ -54,16 +105,39 @@ def with_sources(config: Config, annotations: Annotations) -> Config:
     return replace(config, classes=annotations.classes, voc_origin=origin)
 
 
-def _document(name: str) -> Any:
+def _read(name: str, strides: tuple[int, ...] | None) -> Detector:
     presets = preset_names()
     if name in presets:
-        return yaml_text.load(preset_path(name))
+        return Detector(parse_config(yaml_text.load(preset_path(name)), name))
     if storage.is_file(name):
-        return yaml_text.load(name)
+        return _read_file(name, strides)
     manifest = storage.join(name, "manifest.json")
     if not storage.is_file(manifest):
-        raise InputError(f"{name}: not a YAML file, an encoded folder or a preset ({', '.join(presets)})")
+        raise InputError(f"{name}: not a file, an encoded folder or a preset ({', '.join(presets)})")
     try:
-        return msgspec.json.decode(storage.read_bytes(manifest, limits.LIST_FILE_BYTES))["config"]
+        document = msgspec.json.decode(storage.read_bytes(manifest, limits.LIST_FILE_BYTES))["config"]
     except (msgspec.DecodeError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{manifest}: holds no anchorprep config; run `anchorprep encode` again") from None
+    return Detector(parse_config(document, name), (manifest,))
+
+
+def _read_file(path: str, strides: tuple[int, ...] | None) -> Detector:
+    if path.lower().endswith((".py", ".pt", ".pth", ".weights", ".onnx")):
+        raise InputError(
+            f"{path}: code is never run, nor weights read; give -c a preset, and paste the anchors into --anchors"
+        )
+    data = storage.read_bytes(path, limits.YAML_FILE_BYTES)
+    model: ModelFile
+    if b"\0" in data:
+        raise not_utf8(path)
+    if _DARKNET_START.search(data) or (path.lower().endswith(".cfg") and b"levels:" not in data):
+        from anchorprep.trainers.darknet import DarknetFile
+
+        model = DarknetFile(path, data, strides)
+    elif isinstance(document := yaml_text.load(path), dict) and {"backbone", "head"} <= document.keys():
+        from anchorprep.trainers.yolov5 import Yolov5File
+
+        model = Yolov5File(path, data, document, strides)
+    else:
+        return Detector(parse_config(document, path), (path,))
+    return Detector(model.config, (path,), model, None if model.has_anchors else sum(layout_of(model.config).counts))

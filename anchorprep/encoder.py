@@ -7,5 +7,5 @@ from anchorprep.targets import encoder
 class Encoder(encoder.Encoder):
     """Assigns boxes to slots as the config's trainer does. `config` is anything that `-c` takes, or a `Config`."""
 
-    def __init__(self, config: ConfigLike, *, rescue: bool = True, rescue_iou: float = encoder.RESCUE_IOU) -> None:
+    def __init__(self, config: ConfigLike, *, rescue: bool | None = None, rescue_iou: float | None = None) -> None:
         super().__init__(load_config(config), rescue=rescue, rescue_iou=rescue_iou)

@@ -15,11 +15,12 @@ from anchorprep.arguments import require_choice
 from anchorprep.arrays import Array, Floats, Indices, Integers
 from anchorprep.errors import InputError
 
-Resize = Literal["stretch", "letterbox", "pad"]
+Resize = Literal["stretch", "letterbox", "pad", "shortest"]
 RESIZE_MODES: tuple[Resize, ...] = get_args(Resize)
 Size = tuple[int, int]  # width, height
 SizeLike = int | str | Sequence[int]
 
+PADDING_STEP = 32  # `shortest` pads each image to multiples of this
 PAD_COLOUR = 114  # YOLO's grey
 _MOST_CHANNELS = 16  # an image with more along its last axis, and few along its first, has its channels first
 
@@ -36,6 +37,10 @@ def parse_size(size: SizeLike) -> Size:
 
 def size_text(size: Sequence[int]) -> str:
     return f"{size[0]}x{size[1]}"
+
+
+def holds(outer: Size, inner: Size) -> bool:
+    return outer[0] >= inner[0] and outer[1] >= inner[1]
 
 
 class InputSizes(NamedTuple):
@@ -57,6 +62,12 @@ class InputSizes(NamedTuple):
     def sides(self) -> Integers:
         """(2, I) each image's input width and height."""
         return np.array(self.distinct, np.int32).T.take(self.of_image, axis=1)
+
+    @property
+    def largest(self) -> Size:
+        """The smallest input that holds each of these images."""
+        width, height = self.sides.max(axis=1, initial=0).tolist()
+        return width, height
 
     def take(self, images: slice | Indices) -> "InputSizes":
         return InputSizes(self.distinct, self.of_image[images])
@@ -86,22 +97,38 @@ class Resizing(Struct, frozen=True):
     @property
     def usual_input(self) -> Size:
         """The input of an image that has the proportions of `size`."""
-        return self.size
+        if self.mode != "shortest":
+            return self.size
+        width, height = _padded(np.array(self.size)).tolist()
+        return width, height
 
     def place(self, width: Integers, height: Integers) -> Placement:
-        source, target = np.stack([width, height]), np.array(self.size, np.float64)[:, None]
-        no_pad, inputs = np.zeros(source.shape), InputSizes.same(self.size, len(width))
+        source = np.stack([width, height])
+        no_pad = np.zeros(source.shape)
+        if self.mode == "shortest":
+            scale = np.minimum(min(self.size) / source.min(axis=0), max(self.size) / source.max(axis=0))
+            resized = np.maximum(np.floor(source * scale), 1)
+            return Placement(resized / source, no_pad, InputSizes.from_sides(*_padded(resized.astype(np.int64))))
+        target, inputs = np.array(self.size, np.float64)[:, None], InputSizes.same(self.size, len(width))
         if self.mode == "stretch":
             return Placement(target / source, no_pad, inputs)
         resized = np.maximum(np.rint(source * (target / source).min(axis=0)), 1)
         return Placement(resized / source, (target - resized) // 2 if self.mode == "letterbox" else no_pad, inputs)
 
-    def resize_image(self, pixels: Array, fill: int = PAD_COLOUR) -> Array:
+    def resize_image(self, pixels: Array, fill: int = PAD_COLOUR, padded_to: Size | None = None) -> Array:
         """An (H, W) or (H, W, channels) uint8 image as the network takes it, placed exactly as its boxes are."""
         _require_image(pixels)
         source_height, source_width = pixels.shape[:2]
         placement = self.place(np.array([source_width]), np.array([source_height]))
+        if padded_to is not None:
+            if not holds(padded_to, own := placement.inputs.largest):
+                raise InputError(f"size {size_text(padded_to)} is smaller than this image's input, {size_text(own)}")
+            placement = Placement(placement.scale, placement.pad, InputSizes.same(padded_to, 1))
         return paint(pixels, placement, (source_width, source_height), fill)
+
+
+def _padded(sides: Integers) -> Integers:
+    return -(-sides // PADDING_STEP) * PADDING_STEP
 
 
 def paint(pixels: Array, placement: Placement, source: Size, fill: int) -> Array:

@@ -1,6 +1,6 @@
 # mmdetection's ATSS.
-size: [800, 800]
-resize: pad
+size: [1333, 800]
+resize: shortest
 priors: atss
 matcher: {type: atss, nearest: 9}
 coder: {type: offsets, weights: [10, 10, 5, 5]}

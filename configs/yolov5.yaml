@@ -1,4 +1,4 @@
-# YOLOv5. YOLOv7 with loss_ota: 0 assigns in the same way.
+# YOLOv5.
 size: [640, 640]
 resize: letterbox
 matcher: {type: side_ratio, limit: 4}

@@ -12,31 +12,33 @@ from anchorprep.cli.options import (
     RescueOptions,
     WorkerOptions,
     class_names,
+    stride_list,
 )
-from anchorprep.config.model import Config
-from anchorprep.detector import load_config
+from anchorprep.detector import Detector, load_detector
 from anchorprep.errors import InputError
 from anchorprep.jobs.inputs import Job
 from anchorprep.placement import parse_size
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
+from anchorprep.targets.encoder import rescue_floor
+from anchorprep.trainers.base import Paste
 
 
-def config(name: str, options: DetectorOptions, keep_anchors: bool) -> Config:
-    keep_anchors = keep_anchors or options.anchors is not None
-    loaded = load_config(name, size=options.size, resize=options.resize, keep_anchors=keep_anchors)
-    if options.anchors is not None:
-        from anchorprep.trainers.paste import with_pasted_anchors
-
-        return with_pasted_anchors(loaded, options.anchors, options.anchor_units)
-    if options.anchor_units:
+def detector(
+    name: str, options: DetectorOptions, *, keep_anchors: bool = False, is_for_fitting: bool = False
+) -> Detector:
+    if options.anchor_units and options.anchors is None:
         raise InputError("--anchor-units describes --anchors; a config's own anchors are always in pixels")
-    return loaded
+    paste = None if options.anchors is None else Paste(options.anchors, options.anchor_units)
+    strides = None if options.strides is None else stride_list(options.strides)
+    return load_detector(
+        name, options.size, options.resize, strides, paste, keep_anchors=keep_anchors, is_for_fitting=is_for_fitting
+    )
 
 
 @contextmanager
-def job(sources: list[str], detector: Config, reading: ReadingOptions, working: WorkerOptions) -> Iterator[Job]:
+def job(sources: list[str], model: Detector, reading: ReadingOptions, working: WorkerOptions) -> Iterator[Job]:
     options = ReadOptions(
         subset=None if reading.classes is None else class_names(reading.classes),
         images=reading.images,
@@ -47,7 +49,7 @@ def job(sources: list[str], detector: Config, reading: ReadingOptions, working: 
         force=reading.force,
     )
     with workers(working) as started:
-        yield Job(sources, detector, options, started, text.tell_findings)
+        yield Job(sources, model, options, started, text.tell_findings)
 
 
 def workers(options: WorkerOptions) -> Workers:
@@ -55,8 +57,8 @@ def workers(options: WorkerOptions) -> Workers:
 
 
 def rescue_iou(options: RescueOptions) -> float | None:
-    return None if options.no_rescue else options.rescue_iou
+    return rescue_floor(options.rescue, options.rescue_iou)
 
 
-def gates(options: GateOptions) -> Gates:
-    return Gates(options.min_iou, options.min_recall, options.max_skipped)
+def gates(options: GateOptions, fail_on_refit: bool = False) -> Gates:
+    return Gates(options.min_iou, options.min_recall, options.max_skipped, fail_on_refit)

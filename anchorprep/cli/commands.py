@@ -15,6 +15,7 @@ from anchorprep.cli.options import (
     Folder,
     GateOptions,
     KeepAnchors,
+    Overwrite,
     ReadingOptions,
     RescueOptions,
     Sources,
@@ -56,16 +57,27 @@ def _program(
     pass
 
 
-@_command("kmeans train.json -c yolov3 -o anchors.yaml", "kmeans VOC2012 --sweep 1-12 --plot sweep.png")
+@_command(
+    "kmeans train.json -c yolov3 -o anchors.yaml",
+    "kmeans obj.data -c yolov4-tiny.cfg -o mine.cfg",
+    "kmeans VOC2012 --sweep 1-12 --plot sweep.png",
+)
 def kmeans(
     *,
     sources: Sources,
     config: ConfigName = "yolov2",
     output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write the config with the new anchors.")
+        str | None,
+        Option("-o", "--output", metavar="FILE", help="Write the config, or the model file, with the anchors."),
     ] = None,
+    output_format: Annotated[
+        Literal["anchorprep", "trainer"] | None,
+        Option("--format", help="Of -o; by default the trainer's if it has the suffix of the model file."),
+    ] = None,
+    overwrite: Overwrite = False,
     k: Annotated[
-        int | None, Option("-k", parser=whole(1), metavar="K", help="The number of anchors; the config's by default.")
+        int | None,
+        Option("-k", parser=whole(1), metavar="K", help="This many working anchors, in place of the head's shape."),
     ] = None,
     sweep: Annotated[
         range | None,
@@ -76,8 +88,9 @@ def kmeans(
     ] = None,
     seed: Annotated[int, Option(parser=whole(0, 2**32 - 1), metavar="N", help="Of the search.")] = 0,
     objective: Annotated[
-        Literal["iou", "ratio"] | None, Option(help="Maximise mean IoU, or YOLOv5's fitness (that preset's default).")
-    ] = None,
+        Literal["training", "iou", "ratio"],
+        Option(help="What trains the best detector; or the pure optimum of mean IoU, or of YOLOv5's fitness."),
+    ] = "training",
     method: Annotated[
         Literal["best", "iou-mean", "euclidean"], Option(help="The last two are the YOLOv2 paper's.")
     ] = "best",
@@ -93,8 +106,8 @@ def kmeans(
 
     if k and sweep:
         raise BadParameter("give -k or --sweep, not both")
-    with arguments.job(sources, arguments.config(config, detector, keep_anchors=True), reading, working) as job:
-        result = kmeans(job, sweep or k, Recipe(method, objective, seed), output, plot)
+    with arguments.job(sources, arguments.detector(config, detector, is_for_fitting=True), reading, working) as job:
+        result = kmeans(job, sweep or k, Recipe(method, objective, seed), output, output_format, plot, overwrite)
     text.finish(result, as_json, text.kmeans(result, output, plot))
 
 
@@ -106,7 +119,7 @@ def encode(
     sources: Sources,
     config: ConfigName,
     output: Annotated[str, Option("-o", "--output", metavar="DIR", help="A new or empty folder, or an s3:// prefix.")],
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the data set that is there.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a different data set that is there.")] = False,
     shard_size: Annotated[
         int | None, Option(parser=whole(1), metavar="IMAGES", help="4096 by default, or fewer for crowded images.")
     ] = None,
@@ -122,7 +135,9 @@ def encode(
     from anchorprep.cli import arguments, text
     from anchorprep.jobs.encode import encode
 
-    with arguments.job(sources, arguments.config(config, detector, keep_anchors), reading, working) as job:
+    with arguments.job(
+        sources, arguments.detector(config, detector, keep_anchors=keep_anchors), reading, working
+    ) as job:
         result = encode(job, output, arguments.rescue_iou(rescuing), arguments.gates(gating), shard_size, overwrite)
     text.finish(result, as_json, text.encode(result, output), result.failed)
 
@@ -138,7 +153,15 @@ def check(
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Write a report, and FILE.boxes.csv beside it.")
     ] = None,
-    markdown: Annotated[str | None, Option(metavar="FILE", help="Write a summary for a CI job's page.")] = None,
+    markdown: Annotated[
+        str | None, Option(metavar="FILE", help="Write a summary, or add it to a CI job's page.")
+    ] = None,
+    overwrite: Overwrite = False,
+    val: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE", help="Score this split beside the first; repeat it for more sources."),
+    ] = None,
+    fail_on_refit: Annotated[bool, Option("--fail-on-refit", help="Exit with 1 if the verdict is refit.")] = False,
     detector: DetectorOptions,
     keep_anchors: KeepAnchors = False,
     reading: ReadingOptions,
@@ -151,8 +174,11 @@ def check(
     from anchorprep.cli import arguments, text
     from anchorprep.jobs.check import check
 
-    with arguments.job(sources, arguments.config(config, detector, keep_anchors), reading, working) as job:
-        result = check(job, arguments.rescue_iou(rescuing), arguments.gates(gating), report, markdown)
+    with arguments.job(
+        sources, arguments.detector(config, detector, keep_anchors=keep_anchors), reading, working
+    ) as job:
+        rescue_iou, gates = arguments.rescue_iou(rescuing), arguments.gates(gating, fail_on_refit)
+        result = check(job, val or [], rescue_iou, gates, report, markdown, overwrite)
     text.finish(result, as_json, text.check(result, report, markdown), result.failed)
 
 
@@ -161,7 +187,7 @@ def verify(
     *,
     folder: Folder,
     against: Annotated[
-        list[str] | None, Option(metavar="SOURCE...", help="Also check staleness, and give the AP ceiling.")
+        list[str] | None, Option(metavar="SOURCE...", help="Also tell what has changed, or else the AP ceiling.")
     ] = None,
     images: Annotated[str | None, Option(metavar="DIR", help="As it was given to encode.")] = None,
     working: WorkerOptions,
@@ -182,7 +208,7 @@ def decode(
     folder: Folder,
     output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where to write.")],
     only_targets: Annotated[bool, Option("--only-targets", help="Leave out lost and ignored boxes.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that decode did not write.")] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn shards back into COCO JSON."""
@@ -203,13 +229,14 @@ def show(
         int | None, Option(parser=whole(0), metavar="N", help="Which source, from 0, if several have that id.")
     ] = None,
     images: Annotated[str | None, Option(metavar="DIR", help="Where the photo is.")] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Draw one image's boxes, cells and anchors."""
     from anchorprep.cli import text
     from anchorprep.jobs.show import show
 
-    result = show(folder, image_id, source, images, output)
+    result = show(folder, image_id, source, images, output, overwrite)
     text.finish(result, as_json, text.show(result, output))
 
 
@@ -218,7 +245,8 @@ def export(
     *,
     config: Annotated[str, Argument(metavar="CONFIG", help=CONFIG_HELP)],
     to: Annotated[
-        Literal["darknet", "yolov5", "mmdet", "mmyolo", "keras", "paddle", "torchvision"], Option(help="The trainer.")
+        Literal["darknet", "yolov5", "mmdet", "mmyolo", "keras", "paddle", "torchvision", "detectron2", "effdet"],
+        Option(help="The trainer."),
     ],
     whole_pixels: Annotated[
         bool | None, Option("--round/--no-round", help="Whole pixels; by default for paddle alone.")
@@ -230,5 +258,5 @@ def export(
     from anchorprep.cli import arguments, text
     from anchorprep.jobs.export import export
 
-    result = export(arguments.config(config, detector, keep_anchors=False), to, whole_pixels)
+    result = export(arguments.detector(config, detector).config, to, whole_pixels)
     text.finish(result, as_json, [result.text])

@@ -1,7 +1,9 @@
 """Run one command, and choose the exit code."""
 
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 
 from typer.main import get_command
 
@@ -10,18 +12,28 @@ from anchorprep.cli.grammar import repeated
 from anchorprep.errors import InputError
 from anchorprep.names import printable
 
-INTERRUPTED = 130
+ERROR, INTERRUPTED = 2, 130  # 1 is for a failed gate alone, so that a CI job can tell the two apart
 
 
 def main(arguments: Sequence[str]) -> int:
     try:
         get_command(app).main(repeated("--against", arguments or ["--help"]), "anchorprep")
     except SystemExit as stop:
-        if stop.code == INTERRUPTED:
-            print("anchorprep: interrupted", file=sys.stderr)
-        return int(stop.code or 0)
-    except (InputError, OSError, MemoryError) as error:
-        cause = "out of memory" if isinstance(error, MemoryError) else str(error)
-        print(f"anchorprep: error: {printable(cause)}", file=sys.stderr)
-        return 2
+        if isinstance(stop.__context__, BrokenPipeError):  # whoever read the output has gone
+            return ERROR
+        return _end(INTERRUPTED, "interrupted") if stop.code == INTERRUPTED else int(stop.code or 0)
+    except KeyboardInterrupt:
+        return _end(INTERRUPTED, "interrupted")
+    except (InputError, OSError) as error:
+        return _end(ERROR, f"error: {printable(str(error))}")
+    except MemoryError:
+        return _end(ERROR, "error: out of memory")
+    except Exception:
+        return _end(ERROR, f"this is a fault in anchorprep; please report it.\n{traceback.format_exc()}")
     return 0
+
+
+def _end(code: int, message: str) -> int:
+    with suppress(OSError):
+        print(f"anchorprep: {message}", file=sys.stderr)
+    return code

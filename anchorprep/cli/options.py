@@ -9,8 +9,13 @@ from typer import Argument, BadParameter, Option
 from anchorprep.limits import ANCHORS
 from anchorprep.names import canonical
 
-PRESETS = "yolov2, yolov2-voc, yolov3, yolov3-tiny, yolov4, yolov5, tinyssd, ssd300, retinanet, atss"
-CONFIG_HELP = f"A YAML file, an encoded folder, or a preset: {PRESETS}."
+PRESETS = (
+    "yolov2, yolov2-voc, yolov3, yolov3-tiny, yolov4, yolov4-tiny, yolov5, yolov5-p6, yolov7, yolov7-tiny, "
+    "tinyssd, ssd300, ssdlite, retinanet, faster-rcnn, efficientdet, atss"
+)
+CONFIG_HELP = (
+    f"A darknet .cfg, a YOLOv5 or v7 model YAML, an anchorprep config, an encoded folder, or a preset: {PRESETS}."
+)
 
 
 def whole(low: int, high: int | None = None) -> Callable[[Any], int]:
@@ -38,6 +43,10 @@ def span(text: str) -> range:
     return range(int(low), int(high) + 1)
 
 
+def stride_list(text: str) -> list[int]:
+    return [whole(1, 1 << 20)(word) for word in text.replace(",", " ").split()]
+
+
 def class_names(text: str) -> tuple[str, ...]:
     import csv
 
@@ -51,12 +60,13 @@ Sources = Annotated[
     list[str],
     Argument(
         metavar="SOURCE...",
-        help="A COCO JSON file, a VOC folder or split list, or a YOLO folder or data YAML; local or s3://.",
+        help="A COCO file, a VOC folder or split list, or a YOLO folder, data YAML or .data file; local or s3://.",
     ),
 ]
 Folder = Annotated[str, Argument(metavar="DIR", help="An encoded folder.")]
 ConfigName = Annotated[str, Option("-c", "--config", metavar="CONFIG", help=CONFIG_HELP)]
 KeepAnchors = Annotated[bool, Option("--keep-anchors", help="Use fitted anchors at another size or resize mode.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that is of another kind than the output.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON summary on stdout, and nothing else.")]
 
 
@@ -66,12 +76,15 @@ class DetectorOptions:
         str | None, Option(metavar="WxH", help="The network's input: 416, or 608x352 with the width first.")
     ] = None
     resize: Annotated[
-        Literal["stretch", "letterbox", "pad"] | None, Option(help="How images are fitted to the input.")
+        Literal["stretch", "letterbox", "pad", "shortest"] | None, Option(help="How images are fitted to the input.")
     ] = None
     anchors: Annotated[
         str | None, Option(metavar="TEXT", help="Anchors pasted from a trainer, in place of the config's.")
     ] = None
     anchor_units: Annotated[Literal["pixels", "cells"] | None, Option(help="Of --anchors; pixels by default.")] = None
+    strides: Annotated[
+        str | None, Option(metavar="8,16,32", help="Of a model file's heads, in its order, if its layers hide them.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +96,9 @@ class ReadingOptions:
     image_size: Annotated[
         str | None, Option(metavar="WxH", help="One size for all images whose size the annotations lack.")
     ] = None
-    split: Annotated[str | None, Option(metavar="NAME", help="The split of a data YAML; train by default.")] = None
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="The split of a data YAML or .data file; train by default.")
+    ] = None
     voc_origin: Annotated[
         int | None,
         Option(parser=whole(0, 1), metavar="0|1", help="What VOC corners count from; told from the boxes by default."),
@@ -109,8 +124,14 @@ class WorkerOptions:
 
 @dataclass(frozen=True)
 class RescueOptions:
-    no_rescue: Annotated[bool, Option("--no-rescue", help="Give the original trainer's targets alone.")] = False
-    rescue_iou: Annotated[float, Option(parser=fraction, metavar="X", help="The least IoU of a rescue.")] = 0.2
+    rescue: Annotated[
+        bool | None,
+        Option("--rescue/--no-rescue", help="Give a free slot to boxes that the trainer would lose; off by default."),
+    ] = None
+    rescue_iou: Annotated[
+        float | None,
+        Option(parser=fraction, metavar="X", help="The least IoU of a rescue, 0.2 by default; implies it."),
+    ] = None
 
 
 @dataclass(frozen=True)

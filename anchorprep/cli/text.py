@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import UNSET, Struct
+from msgspec.structs import astuple
 from typer import Exit
 
 from anchorprep.names import printable
 from anchorprep.report import tables
 from anchorprep.report.tables import Table
+from anchorprep.runtime.storage import naming
 
 if TYPE_CHECKING:
     from anchorprep.annotations import Annotations, Reading
@@ -24,14 +27,16 @@ if TYPE_CHECKING:
     from anchorprep.jobs.encode import Encoded
     from anchorprep.jobs.show import Shown
     from anchorprep.jobs.verify import Unreadable, Verified
+    from anchorprep.shards.changes import Change, Changes
 
-_SKIPS_NAMED = 5
+_SKIPS_NAMED, _CLASSES_NAMED, _CLASS_CHANGES_SHOWN = 5, 8, 20
 
 
 def finish(result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence[str] = ()) -> None:
     """Print a command's result, and end with exit code 1 if anything failed."""
     if text := json.dumps(msgspec.to_builtins(result)) if as_json else "\n".join(lines):
-        print(text, flush=True)
+        with naming("stdout"):
+            print(text, flush=True)
     for failure in failed:
         tell("failed", failure)
     if failed:
@@ -39,7 +44,8 @@ def finish(result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence
 
 
 def tell(kind: str, message: str) -> None:
-    print(f"anchorprep: {kind}: {printable(message)}", file=sys.stderr)
+    with suppress(OSError):  # a message that cannot be shown changes no result
+        print(f"anchorprep: {kind}: {printable(message)}", file=sys.stderr)
 
 
 def tell_findings(annotations: Annotations) -> None:
@@ -61,10 +67,17 @@ def kmeans(result: Fitted, *files: str | None) -> Iterator[str]:
         ]
         yield from _table(Table("Mean IoU against k", ["k", "All boxes", "Held-out images"], rows, 0))
         yield f"\nSuggested k: {result.suggested_k}; within this range, more gain under 1 point each."
-    rows = [[*row, f"{share:.1%}"] for row, share in zip(tables.anchor_rows(result), result.anchor_shares)]
+    shares = ["spare" if is_spare else f"{share:.1%}" for share, is_spare in zip(result.anchor_shares, result.spare)]
+    rows = [[*row, share] for row, share in zip(tables.anchor_rows(result), shares)]
     title = f"Anchors in pixels, for {result.size[0]}x{result.size[1]} ({result.resize})"
     yield from _table(Table(title, ["Level", "Stride", "Width", "Height", "Boxes"], rows, 0))
-    yield f"\nMean IoU {result.mean_iou:.2%} (previous anchors: {result.previous_mean_iou:.2%})"
+    if result.kept:
+        yield f"\nKept the anchors as they were: {result.kept_reason}."
+        yield f"Suitability {100 * result.suitability:.1f}; mean IoU {result.mean_iou:.2%}"
+        yield from _wrote(files)
+        return
+    yield f"\nSuitability {100 * result.suitability:.1f} (previous anchors: {100 * result.previous_suitability:.1f})"
+    yield f"Mean IoU {result.mean_iou:.2%} (previous anchors: {result.previous_mean_iou:.2%})"
     if result.fitness is not UNSET:
         yield f"Fitness {result.fitness:.2%} (previous anchors: {result.previous_fitness:.2%})"
         before = result.previous_best_possible_recall
@@ -74,16 +87,21 @@ def kmeans(result: Fitted, *files: str | None) -> Iterator[str]:
 
 def encode(result: Encoded, folder: str) -> Iterator[str]:
     yield from _reading(result)
+    yield f"Detector: {tables.detector_text(result)}"
     counts = f"{result.assigned:,} assigned, {result.rescued:,} rescued, {result.lost:,} lost"
     yield f"Boxes: {counts}; recall {result.recall:.2%}, mean IoU {result.mean_iou:.2%}"
     if result.failed:
         yield "A gate failed, so nothing was written"
+    elif result.up_to_date:
+        yield f"{folder} already holds exactly this data set, so nothing was written"
     else:
         yield f"Wrote {_count(result.targets, 'target')} in {_count(result.shards, 'shard')} to {folder}"
 
 
 def check(result: Score, *files: str | None) -> Iterator[str]:
-    _, headline, details = tables.verdict(result)
+    from anchorprep.report.advice import advice
+
+    headline, details = advice(result)
     yield from [headline, *(f"  {detail}" for detail in details), "", *_reading(result)]
     for table in tables.brief_tables(result):
         yield from _table(table)
@@ -93,10 +111,26 @@ def check(result: Score, *files: str | None) -> Iterator[str]:
 def verify(result: Verified | Unreadable, folder: str) -> Iterator[str]:
     from anchorprep.jobs.verify import Verified
 
+    if isinstance(result, Verified) and result.changes:
+        yield from _changes(result.changes)
     if isinstance(result, Verified) and not result.failed:
         yield f"{folder} is sound: {_count(result.images, 'image')}, {_count(result.targets, 'target')}"
         if result.ap is not UNSET:
             yield f"It is up to date. Predicting it perfectly scores AP {result.ap:.4f}, AP50 {result.ap50:.4f}"
+
+
+def _changes(changes: Changes) -> Iterator[str]:
+    def row(name: str, change: Change) -> list[str]:
+        return [name, f"{change.added:,}", f"{change.removed:,}", f"{change.changed:,}"]
+
+    by_class = sorted(changes.by_class, key=lambda each: -(each.added + each.removed + each.changed))
+    rows = [row("Images", changes.images), row("Boxes", changes.boxes)]
+    rows += [row(f"  {printable(each.name)}", each) for each in by_class[:_CLASS_CHANGES_SHOWN]]
+    yield from _table(Table("Since the shards were written", ["", "Added", "Removed", "Changed"], rows))
+    if len(by_class) > _CLASS_CHANGES_SHOWN:
+        yield f"  and {len(by_class) - _CLASS_CHANGES_SHOWN:,} more classes; --json lists them all"
+    if not by_class and not any(astuple(changes.images)):
+        yield "  Only ids, their order, the list of classes or the number of skipped boxes differ"
 
 
 def decode(result: Decoded, file: str) -> Iterator[str]:
@@ -113,6 +147,10 @@ def _reading(result: Reading) -> Iterator[str]:
     boxes, classes = _count(result.boxes, "box", "boxes"), _count(len(result.classes), "class", "classes")
     images = _count(result.images, "image")
     yield f"Read {boxes} of {classes} in {images}; {result.ignored:,} ignored as crowd or difficult"
+    named = [f"{index} {printable(name)}" for index, name in enumerate(result.classes[:_CLASSES_NAMED])]
+    if len(result.classes) > _CLASSES_NAMED:
+        named[-1] = f"… {len(result.classes) - 1} {printable(result.classes[-1])}"
+    yield f"Classes: {', '.join(named)}"
     if result.skipped:
         yield f"Skipped: {tables.reasons(result.skipped)}"
     if result.repaired:

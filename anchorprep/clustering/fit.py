@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _SWAP_BINS, _SWAP_STARTS, _SWAP_BINS_PER_ANCHOR = 300, 16, 4
 _BREEDING_BINS, _GENERATIONS, _CHILDREN, _PARENTS = 2000, 5, 20, 8
 _POLISH_BINS, _POLISHED = 5000, 6
+_ROUGH_BINS, _ROUGH_STARTS, _ROUGH_STEP = 120, 4, 0.05
 _ITERATIONS = 16  # of each climb
 
 # Distances, as shares of the *reach*: about the log distance from a box to its anchor. So they suit tight and
@@ -88,6 +89,16 @@ def fit_bins(bins: Bins, k: int, objective: Objective, seed: int) -> Shapes:
         sets, _ = _best_distinct(sets, scores, kept, reach)
         sets, scores = ascend(measure_on(finer, objective), sets, step * reach, _ITERATIONS)
     return by_area(_without_idle(np.exp(sets[:, 0]), bins, objective))
+
+
+def fit_roughly(bins: Bins, k: int, objective: Objective, seed: int) -> Shapes:
+    """`fit_bins` with one climb and no breeding: a twentieth of the time, for about 0.1 points less."""
+    coarse = bins.coarsened(max(_ROUGH_BINS, _SWAP_BINS_PER_ANCHOR * k))
+    starts = seed_anchors(coarse, objective, k, _ROUGH_STARTS, np.random.default_rng(seed))
+    sets, _ = ascend(
+        measure_on(bins, objective), coarse.logs[:, swap(coarse, objective, starts)], _ROUGH_STEP, _ITERATIONS
+    )
+    return by_area(np.exp(sets[:, 0]))
 
 
 def by_area(anchors: Shapes) -> Shapes:

@@ -30,7 +30,7 @@ class SideRatio(_Section, tag="side_ratio", frozen=True):
 class Overlap(_Section, tag="iou", frozen=True):
     """SSD and RetinaNet: every slot above an IoU, and each box's best slot."""
 
-    best_slot: Literal["one_to_one", "last_box", "all_ties"]
+    best_slot: Literal["one_to_one", "first_box", "last_box", "all_ties"]
     positive: Fraction = 0.5
     ignore: Fraction | None = None
 
@@ -56,6 +56,8 @@ class Level(Struct, frozen=True, forbid_unknown_fields=True):
     sizes: tuple[Positive, ...] = ()
     ratios: tuple[Positive, ...] = ()
     scale_xy: Annotated[float, Meta(ge=1, le=4)] = 1.0
+    mask: tuple[Annotated[int, Meta(ge=0)], ...] = ()  # positions among the config's `anchors`
+    scales_per_octave: Annotated[int, Meta(ge=1, le=16)] = 1
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -66,6 +68,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     priors: str = "yolo"  # the name of a layout
     matcher: BestShape | SideRatio | Overlap | Adaptive = BestShape()
     coder: CellCoder | OffsetCoder = CellCoder()
+    anchors: tuple[tuple[Positive, Positive], ...] = ()  # for the levels' masks to choose from
     levels: tuple[Level, ...]  # finest first
     fitted: bool = False  # the anchors suit this size and resize mode alone
     voc_origin: Literal[0, 1] | None = None

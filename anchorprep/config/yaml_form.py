@@ -26,8 +26,9 @@ _FORMS = {
     "resize": f"choose from {', '.join(RESIZE_MODES)}",
     "classes": "write a list of names, such as [cat, dog], and quote any that holds a colon",
     "anchors": "write pairs of positive numbers in input pixels, such as [[10, 13], [16, 30]]",
+    "mask": "write positions among the config's `anchors`, from 0, such as [0, 1, 2]",
     "stride": "write a positive whole number of pixels",
-    "best_slot": "choose from one_to_one, last_box, all_ties",
+    "best_slot": "choose from one_to_one, first_box, last_box, all_ties",
     "matcher": "write a mapping whose `type` is best_shape, side_ratio, iou or atss (docs/config.md)",
     "coder": "write a mapping whose `type` is cell or offsets (docs/config.md)",
 }
@@ -52,6 +53,18 @@ def parse_config(document: Any, name: str) -> Config:
     for key in ("classes", "subset"):
         if isinstance(document.get(key), list):
             document[key] = [canonical(entry) if isinstance(entry, str) else entry for entry in document[key]]
+    return _converted(document, name)
+
+
+def checked_types(config: Config, name: str) -> Config:
+    """A Config that was built in code has not had its values' types and ranges checked."""
+    try:
+        return _converted(msgspec.to_builtins(config, enc_hook=lambda array: array.tolist()), name)
+    except AttributeError as error:
+        raise InputError(f"{name}: holds a value that is no number, text or list ({error})") from None
+
+
+def _converted(document: Any, name: str) -> Config:
     try:
         return msgspec.convert(document, Config, strict=False)
     except msgspec.ValidationError as error:

@@ -7,41 +7,49 @@ from anchorprep.arguments import require_choice, whole_number
 from anchorprep.arrays import Shapes
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, fit_bins
-from anchorprep.clustering.objectives import Objective, objective_named
-from anchorprep.config.model import Config, SideRatio
+from anchorprep.clustering.objectives import Iou, Objective
+from anchorprep.config.model import BestShape, Config, Pair, SideRatio
 from anchorprep.errors import InputError
+from anchorprep.scoring.figures import ratio_objective
 from anchorprep.targets.layouts.base import SMALLEST_ANCHOR
 from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.layouts.yolo import Yolo
 
 METHODS = ("best", "iou-mean", "euclidean")
-OBJECTIVES = ("iou", "ratio")
+OBJECTIVES = ("training", "iou", "ratio")
 
 
 class Recipe(Struct, frozen=True):
     method: str = "best"  # or one of the baselines
-    objective: str | None = None  # None: what the config's matcher goes by
+    objective: str = "training"
     seed: int = 0
 
     def __post_init__(self) -> None:
         require_choice(self.method, "method", METHODS)
-        require_choice(self.objective or "iou", "objective", OBJECTIVES)
+        require_choice(self.objective, "objective", OBJECTIVES)
         whole_number(self.seed, "seed")
 
-    def objective_for(self, config: Config) -> str:
-        goes_by_ratio = isinstance(config.matcher, SideRatio) and self.method == "best"
-        return self.objective or ("ratio" if goes_by_ratio else "iou")
+    @property
+    def objective_name(self) -> str:
+        """The baselines know only IoU."""
+        return self.objective if self.method == "best" else "iou"
 
     def shape_objective(self, config: Config) -> Objective:
-        return objective_named(self.objective_for(config))
+        """What free anchors are clustered by. For training, it is what the config's matcher goes by."""
+        is_yolov5 = self.objective_name == "training" and isinstance(config.matcher, SideRatio)
+        return ratio_objective(config) if is_yolov5 or self.objective_name == "ratio" else Iou()
 
-    def require_usable(self, config: Config, k: int) -> None:
+    def require_usable(self, config: Config, k: int | None) -> None:
         layout = layout_of(config)
-        if not 1 <= k <= limits.ANCHORS:
-            raise InputError(f"k must be from 1 to the limit of {limits.ANCHORS}, not {k}")
-        layout.require_fittable(k)
         if self.method != "best" and (not isinstance(layout, Yolo) or self.objective == "ratio"):
             raise InputError(f"--method {self.method} fits free anchors by its own distance; leave it out here")
+        if k is None:
+            return
+        if not 1 <= k <= limits.ANCHORS:
+            raise InputError(f"k must be from 1 to the limit of {limits.ANCHORS}, not {k}")
+        levels_take_any_number = self.objective_name == "training" and isinstance(config.matcher, BestShape)
+        if not levels_take_any_number:
+            layout.require_fittable(k)
 
     def free_anchors(self, config: Config, bins: Bins, k: int) -> Shapes:
         """(2, k) anchors of any shape, by area, as a config stores them."""
@@ -54,3 +62,7 @@ class Recipe(Struct, frozen=True):
 
 def rounded(anchors: Shapes) -> Shapes:
     return by_area(anchors.round(2).clip(min=SMALLEST_ANCHOR))
+
+
+def pairs_of(anchors: Shapes) -> list[Pair]:
+    return [(width, height) for width, height in anchors.T.tolist()]

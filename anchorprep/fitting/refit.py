@@ -1,33 +1,116 @@
-"""Fit a config's anchors in the form that its detector takes."""
+"""Fit a config's anchors in the form that its trainer can take, or keep them if they are good."""
+
+from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from anchorprep.annotations import Placed
 from anchorprep.arrays import Shapes
-from anchorprep.clustering.bins import Bins
+from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.clustering.fit import require_shapes
+from anchorprep.clustering.objectives import best_anchors
 from anchorprep.config.model import Config
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.fitting.ladders import fit_ladders
+from anchorprep.fitting.levels import fit_levels, fit_working
+from anchorprep.fitting.reach import fit_reach
+from anchorprep.fitting.recipe import Recipe, pairs_of
+from anchorprep.scoring.figures import anchor_shapes
+from anchorprep.scoring.sample import Sample
+from anchorprep.scoring.suitability import OneAnchorEach, OnTheGrid, Suitability, suitability_for
 from anchorprep.targets.layouts.listed import in_groups
 from anchorprep.targets.layouts.retinanet import RetinaNet
 from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.targets.rules import validate
 
-
-def refit(config: Config, bins: Bins, k: int, recipe: Recipe) -> Config:
-    recipe.require_usable(config, k)
-    layout = layout_of(config)
-    if not isinstance(layout, RetinaNet):
-        return with_fitted(config, recipe.free_anchors(config, bins, k))
-    from anchorprep.clustering.pyramid import fit_pyramid
-
-    sizes, ratios = layout.size_count(k), layout.ratio_count
-    require_shapes(bins, sizes * ratios)
-    pyramid = fit_pyramid(bins, layout.level_factors, sizes, ratios, recipe.shape_objective(config), recipe.seed)
-    return validate(replace(layout.with_pyramid(*pyramid), fitted=True))
+_LADDER_BINS = 2000
 
 
-def with_fitted(config: Config, anchors: Shapes) -> Config:
-    """Deal anchors, given by area, to the levels in equal groups."""
-    levels, pairs = len(config.levels), [(width, height) for width, height in anchors.T.tolist()]
-    return validate(replace(Yolo(config).with_groups(in_groups(pairs, [len(pairs) // levels] * levels)), fitted=True))
+class Fit(NamedTuple):
+    config: Config  # with the new anchors, or with the old ones if they are kept
+    kept: bool
+    previous_suitability: float
+    found_suitability: float  # of the best anchors found, even if they are not worth taking
+    worthwhile_gain: float
+
+    @property
+    def suitability(self) -> float:
+        return self.previous_suitability if self.kept else self.found_suitability
+
+    @property
+    def kept_reason(self) -> str | None:
+        if not self.kept:
+            return None
+        if (gain := self.found_suitability - self.previous_suitability) <= 0:
+            return "no better ones were found"
+        return (
+            f"the best found would add {100 * gain:.1f} points of suitability, and a gain of under "
+            f"{100 * self.worthwhile_gain:.0f} is not expected to show in trained AP"
+        )
+
+
+class Fitter:
+    """Fits of one config to one data set. Whatever several fits need is worked out once."""
+
+    def __init__(self, config: Config, placed: Placed, recipe: Recipe) -> None:
+        self.config, self.placed, self.recipe = config, placed, recipe
+        self._layout = layout_of(config)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return self.placed.shapes()
+
+    @cached_property
+    def bins(self) -> Bins:
+        return bin_shapes(self.shapes)
+
+    @cached_property
+    def suitability(self) -> Suitability:
+        return suitability_for(self.config, Sample(self.placed, self.recipe.seed))
+
+    def fit(self, k: int | None = None) -> Fit:
+        """Without a k, the head keeps its shape, and the training objective takes only anchors that are worth it."""
+        self.recipe.require_usable(self.config, k)
+        is_for_training = self.recipe.objective_name == "training"
+        found = validate(self._for_training(k) if is_for_training else self._by_shape(k))
+        measure = self.suitability
+        before, after = measure(self.config), measure(found)
+        is_good_enough = is_for_training and k is None and after - before < measure.worthwhile_gain
+        if is_good_enough or found == self.config:
+            return Fit(self.config, True, before, after, measure.worthwhile_gain)
+        return Fit(replace(found, fitted=True), False, before, after, measure.worthwhile_gain)
+
+    def _for_training(self, k: int | None) -> Config:
+        measure, seed = self.suitability, self.recipe.seed
+        if isinstance(measure, OnTheGrid):
+            return fit_ladders(self.config, k or sum(self._layout.counts), measure)
+        if isinstance(measure, OneAnchorEach) and k is None:
+            return fit_levels(self.config, measure, seed)
+        if isinstance(measure, OneAnchorEach) and k and len(self.config.levels) > 1:
+            return fit_working(self.config, k, measure, seed)
+        return fit_reach(self.config, measure.sample, seed) if k is None else self._by_shape(k)
+
+    def _by_shape(self, k: int | None) -> Config:
+        """The optimum of a measure of shapes alone."""
+        layout, objective = self._layout, self.recipe.shape_objective(self.config)
+        k = k or sum(layout.counts)
+        if isinstance(layout, Yolo):
+            levels = len(layout.levels)
+            counts = layout.counts if k == sum(layout.counts) else [k // levels] * levels
+            return layout.with_groups(in_groups(pairs_of(self.recipe.free_anchors(self.config, self.bins, k)), counts))
+        if isinstance(layout, RetinaNet):
+            from anchorprep.clustering.pyramid import fit_pyramid
+
+            sizes, ratios = layout.size_count(k), layout.ratio_count
+            require_shapes(self.bins, sizes * ratios)
+            return layout.with_ladders(
+                *fit_pyramid(self.bins, layout.level_factors, sizes, ratios, objective, self.recipe.seed)
+            )
+
+        bins = self.bins.coarsened(_LADDER_BINS)
+
+        def mean_similarity(config: Config) -> float:
+            return float(best_anchors(bins.shapes, anchor_shapes(config), objective.similarity)[1] @ bins.share)
+
+        return fit_ladders(self.config, k, mean_similarity)

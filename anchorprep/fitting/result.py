@@ -5,10 +5,11 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations, Reading
-from anchorprep.arrays import Shapes
+from anchorprep.arrays import Floats
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import Config, SideRatio
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.config.model import BestShape, Config, SideRatio
+from anchorprep.fitting.levels import SPARE_SHARE
+from anchorprep.fitting.refit import Fit, Fitter
 from anchorprep.fitting.sweep import SweepRow
 from anchorprep.placement import Resize, Size
 from anchorprep.scoring.figures import anchor_set, anchor_shapes, mean, mean_iou, ratio_figures
@@ -33,19 +34,31 @@ class Fitted(Reading, frozen=True, kw_only=True):
     best_possible_recall: float | UnsetType = UNSET
     previous_fitness: float | UnsetType = UNSET
     previous_best_possible_recall: float | UnsetType = UNSET
+    spare: list[bool]
+    suitability: float
+    previous_suitability: float
+    kept: bool
+    kept_reason: str | None
 
 
-def compare(annotations: Annotations, shapes: Shapes, previous: Config, fitted: Config, recipe: Recipe) -> Fitted:
-    anchors, objective = anchor_shapes(fitted), recipe.objective_for(previous)
+def compare(annotations: Annotations, fitter: Fitter, fit: Fit) -> Fitted:
+    shapes, previous, fitted, recipe = fitter.shapes, fitter.config, fit.config, fitter.recipe
+    anchors, objective = anchor_shapes(fitted), recipe.objective_name
     owner, iou = best_anchors(shapes, anchors)
+    shares = np.bincount(owner, minlength=anchors.shape[1]) / len(owner)
     result = Fitted(
         **asdict(annotations.reading()),
         **asdict(anchor_set(fitted)),
         method=recipe.method,
         objective=objective,
-        anchor_shares=(np.bincount(owner, minlength=anchors.shape[1]) / len(owner)).round(6).tolist(),
+        anchor_shares=shares.round(6).tolist(),
         mean_iou=mean(iou),
-        previous_mean_iou=mean_iou(shapes, anchor_shapes(previous)),
+        previous_mean_iou=mean(iou) if fit.kept else mean_iou(shapes, anchor_shapes(previous)),
+        spare=_spare(fitted, shares),
+        suitability=round(fit.suitability, 6),
+        previous_suitability=round(fit.previous_suitability, 6),
+        kept=fit.kept,
+        kept_reason=fit.kept_reason,
     )
     if objective != "ratio" and not isinstance(previous.matcher, SideRatio):
         return result
@@ -57,3 +70,8 @@ def compare(annotations: Annotations, shapes: Shapes, previous: Config, fitted: 
         previous_fitness=before.fitness,
         previous_best_possible_recall=before.best_possible_recall,
     )
+
+
+def _spare(config: Config, shares: Floats) -> list[bool]:
+    """Only where a box learns from its best anchor alone does an anchor without boxes of its own stand idle."""
+    return [isinstance(config.matcher, BestShape) and share < SPARE_SHARE for share in shares.tolist()]

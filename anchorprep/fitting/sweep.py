@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import Struct
 
 from anchorprep.annotations import Rows
-from anchorprep.arrays import Mask, Shapes, owners
-from anchorprep.clustering.bins import Bins, bin_shapes
+from anchorprep.arrays import Mask, owners
+from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import require_shapes
 from anchorprep.config.model import Config
 from anchorprep.errors import InputError
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.fitting.refit import Fitter
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.figures import mean_iou
 from anchorprep.targets.layouts.table import layout_of
@@ -32,7 +32,6 @@ class SweepRow(Struct, frozen=True):
 class Sweep(NamedTuple):
     rows: list[SweepRow]
     suggested_k: int
-    anchors: Shapes  # of that k
 
 
 def usable_ks(ks: range, config: Config) -> list[int]:
@@ -44,23 +43,23 @@ def usable_ks(ks: range, config: Config) -> list[int]:
     return usable
 
 
-def sweep(rows: Rows, shapes: Shapes, bins: Bins, config: Config, ks: range, recipe: Recipe, workers: Workers) -> Sweep:
+def sweep(fitter: Fitter, ks: range, workers: Workers) -> Sweep:
     """Each k is fitted twice: on all boxes, and on most images, to be scored on the others."""
+    config, recipe, shapes, bins = fitter.config, fitter.recipe, fitter.shapes, fitter.bins
     usable = usable_ks(ks, config)
     require_shapes(bins, usable[0])
     ks = range(ks.start, min(ks.stop, len(bins) + 1))
-    is_held = _held_out(rows, recipe.seed)
+    is_held = _held_out(fitter.placed.rows, recipe.seed)
     most, held = bin_shapes(shapes.compress(~is_held, axis=1)), shapes.compress(is_held, axis=1)
     most = most.coarsened(_HELD_OUT_FIT_BINS)
 
     fit, tested = partial(recipe.free_anchors, config), [k for k in ks if is_held.any() and k <= len(most)]
     tasks = [partial(fit, bins, k) for k in ks] + [partial(fit, most, k) for k in tested]
     fits = workers.run(tasks, len(tasks), "fitting")
-    on_all = {k: (anchors, mean_iou(shapes, anchors)) for k, anchors in zip(ks, fits)}
+    on_all = {k: mean_iou(shapes, anchors) for k, anchors in zip(ks, fits)}
     held_out_iou = {k: mean_iou(held, anchors) for k, anchors in zip(tested, fits)}
-    table = [SweepRow(k, score, held_out_iou.get(k)) for k, (_, score) in on_all.items()]
-    suggested = _suggestion([row for row in table if row.k in usable])
-    return Sweep(table, suggested, on_all[suggested][0])
+    table = [SweepRow(k, score, held_out_iou.get(k)) for k, score in on_all.items()]
+    return Sweep(table, _suggestion([row for row in table if row.k in usable]))
 
 
 def _held_out(rows: Rows, seed: int) -> Mask:

@@ -2,25 +2,59 @@
 
 import os
 
+from anchorprep import limits
 from anchorprep.fitting.review import Score, review
+from anchorprep.jobs import outputs
 from anchorprep.jobs.inputs import Job
-from anchorprep.report.tables import markdown
+from anchorprep.jobs.outputs import Output
+from anchorprep.report import markdown
 from anchorprep.runtime import storage
 from anchorprep.scoring.gates import Gates
 
 
-def check(job: Job, rescue_iou: float | None, gates: Gates, report: str | None, markdown_file: str | None) -> Score:
-    list_file = report and f"{os.path.splitext(report)[0]}.boxes.csv"
-    annotations, config = job.read([report, list_file, markdown_file])
-    found = review(annotations, config, rescue_iou, gates, job.workers)
+def check(
+    job: Job,
+    val_sources: list[str],
+    rescue_iou: float | None,
+    gates: Gates,
+    report: str | None,
+    markdown_file: str | None,
+    overwrite: bool,
+) -> Score:
+    list_file = f"{os.path.splitext(report)[0]}.boxes.csv" if report and not storage.is_stream(report) else None
+    files = [Output(report, outputs.REPORT), Output(list_file, outputs.BOX_LIST), Output(markdown_file, outputs.NOTES)]
+    outputs.require_no_input(files, job.detector.files)
+    outputs.require_own_kind(files, overwrite)
 
-    if report and list_file:
+    annotations, config = job.read(files)
+    val = job.read_val(val_sources, config, files) if val_sources else None
+    found = review(annotations, config, val, rescue_iou, gates, job.workers)
+
+    if report:
         from anchorprep.report import box_list, page
 
         listed = box_list.listed_boxes(annotations, found)
-        html = page.report_page(annotations, found, listed, os.path.basename(list_file))
-        storage.write_atomic(list_file, box_list.as_csv(listed))
+        html = page.report_page(annotations, found, listed, list_file and os.path.basename(list_file))
+        if list_file:
+            storage.write_atomic(list_file, box_list.as_csv(listed))
         storage.write_atomic(report, html)
     if markdown_file:
-        storage.write_atomic(markdown_file, markdown(found.score).encode())
+        _write_summary(markdown_file, markdown.summary(found.score).encode(), overwrite)
     return found.score
+
+
+def _write_summary(path: str, summary: bytes, overwrite: bool) -> None:
+    """An earlier summary of ours is replaced, and any other text is added to. A CI step's own page only grows."""
+    if (
+        overwrite
+        or storage.is_stream(path)
+        or not storage.is_file(path)
+        or not storage.size(path)
+        or (
+            path != os.environ.get("GITHUB_STEP_SUMMARY")
+            and markdown.is_summary(storage.read_bytes(path, limits.LIST_FILE_BYTES))
+        )
+    ):
+        storage.write_atomic(path, summary)
+    else:
+        storage.append(path, b"\n\n" + summary)

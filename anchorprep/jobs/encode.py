@@ -1,20 +1,25 @@
-"""Write a data set's targets as shards."""
+"""Write a data set's targets as shards, unless they are there already."""
 
 from functools import partial
 
 from msgspec.structs import asdict
 
+from anchorprep.annotations import Annotations
+from anchorprep.config.model import Config
 from anchorprep.jobs.inputs import Job
+from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.assignment import Outcome, shard_starts
 from anchorprep.scoring.figures import Assignment, assignment
 from anchorprep.scoring.gates import Gates
-from anchorprep.shards.manifest import Settings, new_manifest, shard_file
-from anchorprep.shards.output import claim
+from anchorprep.shards.freshness import is_up_to_date
+from anchorprep.shards.manifest import Settings, Shard, new_manifest, shard_file
+from anchorprep.shards.output import Output, claim
 from anchorprep.shards.writing import encode_shard
 
 
 class Encoded(Assignment, frozen=True, kw_only=True):
     shards: int
+    up_to_date: bool
     failed: list[str]
 
 
@@ -26,18 +31,29 @@ def encode(
     with claim(folder, overwrite) as output, job.workers:  # workers stop before the output is tidied
         annotations, config = job.read()
         starts = shard_starts(annotations.box_count, shard_size)
-        tasks = (
-            partial(encode_shard, placed, config, rescue_iou, shard_file(number), output.url_for(shard_file(number)))
-            for number, placed in enumerate(annotations.placed(config.resizing).split(starts))
-        )
-        shards, outcomes = [], []
-        for shard, data, outcome in job.workers.run(tasks, len(starts), "encoding"):
-            if data is not None:
-                output.add(shard.file, data)
-            shards.append(shard)
-            outcomes.append(outcome)
+        if (old := output.existing) and is_up_to_date(folder, old, annotations, config, settings, starts, job.workers):
+            failed = gates.failures(old.summary)
+            return Encoded(**asdict(old.summary), shards=len(old.shards), up_to_date=True, failed=failed)
 
-        summary = assignment(annotations, config, Outcome.join(outcomes))
+        output.require_free()
+        shards, outcome = _write_shards(annotations, config, rescue_iou, starts, output, job.workers)
+        summary = assignment(annotations, config, outcome)
         if not (failed := gates.failures(summary)):
             output.commit(new_manifest(annotations, config, settings, summary, shards).to_json())
-    return Encoded(**asdict(summary), shards=0 if failed else len(shards), failed=failed)
+    return Encoded(**asdict(summary), shards=0 if failed else len(shards), up_to_date=False, failed=failed)
+
+
+def _write_shards(
+    annotations: Annotations, config: Config, rescue_iou: float | None, starts: range, output: Output, workers: Workers
+) -> tuple[list[Shard], Outcome]:
+    tasks = (
+        partial(encode_shard, placed, config, rescue_iou, shard_file(number), output.url_for(shard_file(number)))
+        for number, placed in enumerate(annotations.placed(config.resizing).split(starts))
+    )
+    shards, outcomes = [], []
+    for shard, data, outcome in workers.run(tasks, len(starts), "encoding"):
+        if data is not None:
+            output.add(shard.file, data)
+        shards.append(shard)
+        outcomes.append(outcome)
+    return shards, Outcome.join(outcomes)

@@ -1,14 +1,15 @@
 """What the commands that read sources have in common."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from anchorprep.annotations import Annotations
 from anchorprep.config.model import Config
-from anchorprep.detector import with_sources
-from anchorprep.jobs.outputs import require_safe_outputs
+from anchorprep.detector import Detector, with_sources
+from anchorprep.jobs.outputs import Output, require_no_input
+from anchorprep.readers.formats import has_splits
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
 from anchorprep.runtime.workers import Workers
@@ -16,21 +17,37 @@ from anchorprep.runtime.workers import Workers
 
 class Job(Struct, frozen=True):
     sources: list[str]
-    config: Config
+    detector: Detector
     options: ReadOptions
     workers: Workers
     on_read: Callable[[Annotations], None]  # told what was read, before the work starts
 
-    def read(self, outputs: Iterable[str | None] = ()) -> tuple[Annotations, Config]:
+    def read(self, outputs: Sequence[Output] = ()) -> tuple[Annotations, Config]:
         """The annotations, and the config completed with their classes and origin. No output may be a source."""
-        config = self.config
-        options = replace(
+        options = self._options_for(self.detector.config)
+        annotations = self._read(self.sources, options, outputs)
+        if (model := self.detector.model) and model.class_count not in (None, len(annotations.classes)):
+            counts = f"has {model.class_count} classes, but the data has {len(annotations.classes)}"
+            annotations = replace(annotations, warnings=(*annotations.warnings, f"{model.path}: {counts}"))
+        self.on_read(annotations)
+        return annotations, replace(with_sources(self.detector.config, annotations), subset=options.subset)
+
+    def read_val(self, sources: list[str], config: Config, outputs: Sequence[Output]) -> Annotations:
+        """Another split, with the class indices of the first. Of a data file with splits, it is the one named val."""
+        split = "val" if all(map(has_splits, sources)) else None
+        options = replace(self._options_for(config), allow_new_classes=True, split=split)
+        self.on_read(annotations := self._read(sources, options, outputs))
+        return annotations
+
+    def _options_for(self, config: Config) -> ReadOptions:
+        return replace(
             self.options,
             classes=config.classes,
             subset=self.options.subset or config.subset,
             voc_origin=config.voc_origin if self.options.voc_origin is None else self.options.voc_origin,
         )
-        annotations = read_sources(self.sources, options, self.workers)
-        require_safe_outputs(outputs, (file for source in annotations.sources for file in source.files))
-        self.on_read(annotations)
-        return annotations, replace(with_sources(config, annotations), subset=options.subset)
+
+    def _read(self, sources: list[str], options: ReadOptions, outputs: Sequence[Output]) -> Annotations:
+        annotations = read_sources(sources, options, self.workers)
+        require_no_input(outputs, (file for source in annotations.sources for file in source.files))
+        return annotations

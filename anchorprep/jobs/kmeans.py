@@ -1,41 +1,71 @@
 """Fit anchors, for one k or for a range of them."""
 
+import os
+
 from msgspec.structs import replace
 
-from anchorprep.clustering.bins import bin_shapes
 from anchorprep.config.yaml_form import dump_config
-from anchorprep.errors import about
+from anchorprep.detector import Detector
+from anchorprep.errors import InputError, about
 from anchorprep.fitting.recipe import Recipe
-from anchorprep.fitting.refit import refit, with_fitted
+from anchorprep.fitting.refit import Fitter
 from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
+from anchorprep.jobs import outputs
 from anchorprep.jobs.inputs import Job
+from anchorprep.jobs.outputs import Output
 from anchorprep.report.formats import picture_format
 from anchorprep.runtime import storage
-from anchorprep.targets.layouts.table import layout_of
+from anchorprep.trainers.base import ModelFile
+
+_KINDS = {".cfg": outputs.DARKNET_MODEL, ".yaml": outputs.YOLOV5_MODEL}
 
 
-def kmeans(job: Job, k: int | range | None, recipe: Recipe, output: str | None, plot: str | None) -> Fitted:
+def kmeans(
+    job: Job,
+    k: int | range | None,
+    recipe: Recipe,
+    output: str | None,
+    output_format: str | None,
+    plot: str | None,
+    overwrite: bool,
+) -> Fitted:
     """With a range for k, this sweeps it and goes on with the k that it suggests."""
-    k = sum(layout_of(job.config).counts) if k is None else k
-    recipe.require_usable(job.config, usable_ks(k, job.config)[-1] if isinstance(k, range) else k)
-    plot_format = picture_format(plot) if plot else ""
-    annotations, config = job.read([output, plot])
-    shapes = annotations.placed(config.resizing).shapes()
-    bins, swept = bin_shapes(shapes), None
+    detector, k = job.detector, k or job.detector.unset_anchors
+    recipe.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
+    plot_format, model = picture_format(plot) if plot else "", _model_to_write(detector, output, output_format)
+    files = [Output(output, _KINDS[model.suffixes[0]] if model else outputs.CONFIG), Output(plot, outputs.PICTURE)]
+    outputs.require_own_kind(files, overwrite)
+    outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
+
+    annotations, config = job.read(files)
+    fitter = Fitter(config, annotations.placed(config.resizing), recipe)
     with about(", ".join(job.sources)):
         if isinstance(k, range):
-            swept = sweep(annotations, shapes, bins, config, k, recipe, job.workers)
-            fitted = with_fitted(config, swept.anchors)
+            swept = sweep(fitter, k, job.workers)
+            fit = fitter.fit(swept.suggested_k)
         else:
-            fitted = refit(config, bins, k, recipe)
-    result = compare(annotations, shapes, config, fitted, recipe)
+            swept, fit = None, fitter.fit(k)
+    result = compare(annotations, fitter, fit)
 
+    if output:
+        storage.write_atomic(output, model.rewritten(fit.config) if model else dump_config(fit.config).encode())
     if plot:
         from anchorprep.report import plots
 
-        figure = plots.sweep_plot(swept) if swept else plots.shape_plot(shapes, result)
+        figure = plots.sweep_plot(swept) if swept else plots.shape_plot(fitter.shapes, result)
         storage.write_atomic(plot, plots.render(figure, plot_format))
-    if output:
-        storage.write_atomic(output, dump_config(fitted).encode())
     return replace(result, sweep=swept.rows, suggested_k=swept.suggested_k) if swept else result
+
+
+def _model_to_write(detector: Detector, output: str | None, output_format: str | None) -> ModelFile | None:
+    """The trainer's file, if the output is that file with new anchors."""
+    suffix, model = os.path.splitext(output or "")[1].lower(), detector.model
+    if output_format == "anchorprep" or not output:
+        return None
+    if model and (suffix in model.suffixes or output_format == "trainer"):
+        model.require_input(detector.config.resizing)
+        return model
+    if suffix == ".cfg" or output_format == "trainer":
+        raise InputError(f"{output}: a trainer's file is written only from its own original; give that to -c")
+    return None

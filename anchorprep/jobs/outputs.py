@@ -1,27 +1,89 @@
-"""Keep output files from replacing anything that they should not."""
+"""Keep output files from replacing anything that they should not.
+
+An output replaces only a file of its own kind, unless the user passes --overwrite. It never replaces an input, or a
+part of an encoded data set.
+"""
 
 import os
+import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import DATA, MANIFEST
 
+_SAMPLE_BYTES = 1 << 16
 
-def require_safe_outputs(outputs: Iterable[str | None], inputs: Iterable[str] = ()) -> None:
-    """Refuse an output file that is an input, a folder, part of an encoded data set or another output."""
-    paths = [path if storage.is_remote(path) else os.path.realpath(path) for path in filter(None, outputs)]
-    for path in paths:
-        if data_set := _data_set_of(path):
+
+class Kind(NamedTuple):
+    noun: str
+    sign: bytes  # a regular expression that the start of such a file matches; or, for some, its end
+    has_sign_at_end: bool = False
+
+
+def _yaml_keys(*keys: str) -> bytes:
+    """At the top level of a YAML or JSON mapping, in any order."""
+    return b"".join(rb"""(?=(?:.*[\n{,])?(?:\xef\xbb\xbf)?\s*["']?%b["']?\s*:)""" % key.encode() for key in keys)
+
+
+CONFIG = Kind("an anchorprep config", _yaml_keys("size", "resize"))
+YOLOV5_MODEL = Kind("a YOLOv5 model file", _yaml_keys("anchors", "backbone"))
+DARKNET_MODEL = Kind("a darknet model file", rb"(.*\n)?\W*\[net(work)?\]")
+PICTURE = Kind("a plot", rb"(\x89PNG|\xff\xd8|%PDF|<\?xml).*Matplotlib", has_sign_at_end=True)
+REPORT = Kind("an anchorprep report", rb"\s*<!DOCTYPE html>.*<title>anchorprep")
+BOX_LIST = Kind("a report's list of boxes", rb"\xef\xbb\xbfstatus,reason,source,")
+DECODED = Kind("a file that decode wrote", rb'\{"info":\{"description":"Decoded by anchorprep"')
+# A summary is added to any text, but it would spoil data.
+NOTES = Kind("a text to add to", rb"(?!(\xef\xbb\xbf)?\s*(\{|\[\s*[{\[\d]|<\?xml|<annotation|<!DOCTYPE))[^\0]*\Z")
+_DATA_SUFFIXES = (".json", ".yaml", ".yml", ".xml", ".cfg", ".data", ".names", ".csv", ".py")
+
+
+class Output(NamedTuple):
+    path: str | None
+    kind: Kind
+
+
+def require_own_kind(outputs: Iterable[Output], overwrite: bool) -> None:
+    """This needs no sources, so it can refuse before any work is done."""
+    files = _regular_files(outputs)
+    for real_path, (path, kind) in files:
+        if data_set := _data_set_of(real_path):
             raise InputError(f"{path}: would be part of the data set in {data_set}; choose another place")
-        if storage.is_folder(path):
+        if storage.is_folder(real_path):
             raise InputError(f"{path}: is a folder; name a file to write")
-        if paths.count(path) > 1:
+        if [other for other, _ in files].count(real_path) > 1:
             raise InputError(f"{path}: is named for two outputs; give each its own file")
-    if existing := {_identity(path): path for path in paths if storage.is_file(path)}:
+        if not overwrite and storage.is_file(real_path) and not is_of_kind(real_path, kind):
+            raise InputError(f"{path}: exists, and is not {kind.noun}; choose another name, or pass --overwrite")
+
+
+def require_no_input(outputs: Iterable[Output], inputs: Iterable[str]) -> None:
+    if existing := {_identity(path): output.path for path, output in _regular_files(outputs) if storage.is_file(path)}:
         for file in inputs:
-            if path := existing.get(_identity(file), ""):
+            if path := existing.get(_identity(file)):
                 raise InputError(f"{path}: is an input, and would be overwritten; choose another name")
+
+
+def is_of_kind(path: str, kind: Kind) -> bool:
+    """An empty file is of every kind."""
+    with storage.open_binary(path) as file:
+        sample = file.read(_SAMPLE_BYTES)
+        if kind.has_sign_at_end:
+            file.seek(max(file.seek(0, os.SEEK_END) - _SAMPLE_BYTES, 0))
+            sample += file.read()
+    if sample and kind == NOTES and path.lower().endswith(_DATA_SUFFIXES):
+        return False
+    return not sample or re.match(kind.sign, sample, re.DOTALL) is not None
+
+
+def _regular_files(outputs: Iterable[Output]) -> list[tuple[str, Output]]:
+    """Each with its real path. A stream, such as /dev/stdout, holds nothing that could be lost."""
+    return [
+        (output.path if storage.is_remote(output.path) else os.path.realpath(output.path), output)
+        for output in outputs
+        if output.path and not storage.is_stream(output.path)
+    ]
 
 
 def _data_set_of(path: str) -> str | None:

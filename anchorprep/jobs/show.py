@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from anchorprep.jobs.outputs import require_safe_outputs
+from anchorprep.jobs.outputs import PICTURE, Output, require_no_input, require_own_kind
 from anchorprep.placement import paint
 from anchorprep.readers.images import ImageIndex, read_pixels, require_images_folder
 from anchorprep.report import picture, plots
@@ -20,7 +20,7 @@ class Shown(Struct, frozen=True):
     targets: int
 
 
-def show(folder: str, image_id: str, source: int | None, images: str | None, output: str) -> Shown:
+def show(folder: str, image_id: str, source: int | None, images: str | None, output: str, overwrite: bool) -> Shown:
     file_format, manifest = picture_format(output), read_manifest(folder)
     image = find_image(folder, manifest, image_id, source)
     require_images_folder(images)
@@ -29,7 +29,8 @@ def show(folder: str, image_id: str, source: int | None, images: str | None, out
     nearby = [storage.join(base, name) for base in (".", storage.parent(folder)) for name in ("images", "JPEGImages")]
     index = ImageIndex([images], images) if images else ImageIndex(nearby, ".")
     photo = index.find_one(file_name) if file_name else None
-    require_safe_outputs([output], filter(None, [photo]))
+    require_no_input([Output(output, PICTURE)], filter(None, [photo]))
+    require_own_kind([Output(output, PICTURE)], overwrite)
 
     pixels = paint(read_pixels(photo) if photo else picture.BLANK, image.placement, source_size, picture.PAD_COLOUR)
     figure = picture.draw(file_name or image_id, pixels, Located(manifest.config, image.targets), manifest.classes)

@@ -16,6 +16,8 @@ from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.ceiling import average_precision, class_counts
 from anchorprep.scoring.figures import Assignment
+from anchorprep.shards.changes import Changes, changes_since
+from anchorprep.shards.freshness import staleness
 from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
 from anchorprep.shards.soundness import sound_targets
@@ -27,6 +29,7 @@ class Verified(Assignment, frozen=True, kw_only=True):
     stale: bool | UnsetType = UNSET
     ap: float | UnsetType | None = UNSET
     ap50: float | UnsetType | None = UNSET
+    changes: Changes | UnsetType | None = UNSET
     failed: list[str]
 
 
@@ -53,10 +56,12 @@ def verify(folder: str, sources: list[str], images: str | None, workers: Workers
     if not sources:
         return result
 
-    causes = _staleness(_read_again(sources, manifest, images, workers), manifest)
+    annotations = _read_again(sources, manifest, images, workers)
+    causes = staleness(annotations, manifest)
+    changes = changes_since(folder, manifest, annotations, workers) if causes and not failed else None
     failed += [f"{folder}: stale: {cause}; encode again" for cause in causes]
     ceiling = None if failed else average_precision(np.sum([tally.by_class for tally in tallies], axis=0))
-    return replace(result, stale=bool(causes), ap=ceiling, ap50=ceiling, failed=failed)
+    return replace(result, stale=bool(causes), ap=ceiling, ap50=ceiling, changes=changes, failed=failed)
 
 
 def _verify_shards(folder: str, manifest: Manifest, by_class: bool, workers: Workers) -> tuple[list[str], list[_Tally]]:
@@ -100,10 +105,3 @@ def _read_again(sources: list[str], manifest: Manifest, images: str | None, work
         force=True,
     )
     return read_sources(sources, options, workers)
-
-
-def _staleness(annotations: Annotations, manifest: Manifest) -> list[str]:
-    if len(annotations.sources) != len(manifest.sources):
-        return [f"it was made from {len(manifest.sources)} sources, not {len(annotations.sources)}"]
-    hashes = zip(annotations.sources, annotations.source_hashes(), manifest.sources)
-    return [f"{source.path} has changed" for source, digest, record in hashes if digest != record.hash]

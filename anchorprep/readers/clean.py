@@ -9,11 +9,13 @@ from anchorprep.annotations import Annotations, Skipped
 from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order
 from anchorprep.errors import InputError
 from anchorprep.readers.images import image_sizes
-from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
+from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, some_of, texts
 from anchorprep.runtime.workers import Workers
 
 _ROUNDING = 0.5  # px: less than this past the edge is not counted as a repair
 _FAR_PAST_EDGE = 2  # px
+_FEWEST_OVERRUNS, _OVERRUN_SHARE = 3, 0.02  # any fewer boxes past the edge are just careless labels
+_NEARLY_ALL = 0.99
 _THINNEST = 1e-6  # of the image's longer side: any thinner vanishes in float32
 _BOXES_AT_ONCE = 1 << 14  # temporaries of this size stay in the CPU's cache
 _SUSPECT_BITS = 20
@@ -32,7 +34,9 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
     kept = skip == 0
     skipped = _skipped(parsed, position, skip)
     if not options.force:
-        _refuse_misread(parsed, skipped, int(np.count_nonzero(kept & (overshoot > _FAR_PAST_EDGE))))
+        far_past_edge = int(np.count_nonzero(kept & (overshoot > _FAR_PAST_EDGE)))
+        _refuse_corners(parsed, kept, far_past_edge)
+        _refuse_misread(parsed, skipped, far_past_edge)
 
     repairs = {**parsed.repaired, "clipped": overshoot >= _ROUNDING}
     if resized.any():
@@ -165,6 +169,19 @@ def _refuse_normalised(parsed: Parsed) -> None:
         )
 
 
+def _refuse_corners(parsed: Parsed, kept: Mask, far_past_edge: int) -> None:
+    """COCO's third and fourth values are a width and a height, but converters often leave x2 and y2 there."""
+    if parsed.source.format != "coco" or far_past_edge < max(_FEWEST_OVERRUNS, _OVERRUN_SHARE * np.count_nonzero(kept)):
+        return
+    corners, size = parsed.corners[:, kept], parsed.size[:, parsed.box_image[kept]]
+    first_two, last_two = corners[:2], corners[2:] - corners[:2]
+    if ((last_two >= first_two) & (last_two <= size + _FAR_PAST_EDGE)).all(axis=0).mean() >= _NEARLY_ALL:
+        raise InputError(
+            f"{parsed.source.path}: each `bbox` fits its image as the corners [x1, y1, x2, y2], while "
+            f"{far_past_edge:,} overrun it as COCO's [x, y, width, height]; convert them to that, or pass --force"
+        )
+
+
 def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> None:
     counts = skipped.counts()
     boxes = len(parsed.skip) - counts.pop(_REASONS[Skip.CLASS_NOT_SELECTED], 0)
@@ -211,5 +228,5 @@ def _classes(
 def _lost_images(parsed: Parsed, sized: Mask) -> list[str]:
     if sized.all():
         return []
-    names = ", ".join(parsed.image_id[~sized][:3])
-    return [f"{parsed.source.path}: images left out for want of a size: {np.count_nonzero(~sized):,} (first: {names})"]
+    names = some_of(parsed.image_id[~sized].tolist())
+    return [f"{parsed.source.path}: images left out for want of a size: {np.count_nonzero(~sized):,} ({names})"]

@@ -1,35 +1,84 @@
-"""The input formats. Each has a folder here, whose `reader` module loads only when it is needed."""
+"""The input formats, and which of them a source is in. Each has a folder here, loaded only when it is needed."""
 
 import os
-from collections.abc import Callable
 from importlib import import_module
+from typing import NamedTuple, Protocol, cast
 
 from anchorprep.errors import InputError
-from anchorprep.readers.parsed import Parsed, ReadOptions
+from anchorprep.readers import foreign
+from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, some_of
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
-FOLDER, ANY_FILE = "/", "*"
-# Format → the suffixes of its sources. The first whose `parse` gives a result has the source.
-FORMATS = {
-    "voc": (FOLDER, ".txt", ".xml"),
-    "yolo": (FOLDER, ".txt", ".yaml", ".yml"),
-    "coco": (ANY_FILE,),
-}
 
-# The source, the files below it if it is a folder, options and workers → its content, or None if it is another's
-Parser = Callable[[str, list[str] | None, ReadOptions, Workers], Parsed | None]
+class Reader(Protocol):
+    """The `reader` module in a format's folder."""
+
+    def claim(self, folder: str, files: list[str]) -> Claim:
+        """What in this folder is in the format. `files` are all those below it."""
+
+    def parse_folder(
+        self, folder: str, files: list[str], claim: Claim, options: ReadOptions, workers: Workers
+    ) -> Parsed: ...
+
+    def parse_file(self, path: str, options: ReadOptions, workers: Workers) -> Parsed | None:
+        """None if the file is another format's after all."""
+
+
+class Format(NamedTuple):
+    name: str
+    in_folders: tuple[str, ...]  # the endings of files that a folder must hold for this format to be asked
+    as_file: tuple[str, ...]  # the endings of its sources that are one file
+
+    @property
+    def reader(self) -> Reader:
+        return cast(Reader, import_module(f"{__package__}.{self.name}.reader"))
+
+
+_WITH_SPLITS = (".yaml", ".yml", ".data")
+# Where several could read a source equally well, the first has it. Every name ends in "".
+FORMATS = (
+    Format("voc", in_folders=(".xml",), as_file=(".txt", ".xml")),
+    Format("yolo", in_folders=("",), as_file=(".txt", *_WITH_SPLITS)),
+    Format("coco", in_folders=(".json", ".json.gz"), as_file=("",)),
+)
+
+
+def has_splits(path: str) -> bool:
+    return path.lower().endswith(_WITH_SPLITS)
 
 
 def parse(path: str, options: ReadOptions, workers: Workers) -> Parsed:
-    suffix = FOLDER if storage.is_folder(path) else os.path.splitext(path)[1].lower()
-    if options.split and suffix not in (".yaml", ".yml"):
-        raise InputError(f"{path}: --split chooses within a data YAML; for other sources, pass the split's own path")
+    if options.split and not has_splits(path):
+        raise InputError(
+            f"{path}: --split chooses within a data YAML or .data file; otherwise, pass the split's own path"
+        )
     with storage.naming(path):
-        files = storage.walk(path) if suffix == FOLDER else None
-        for name, suffixes in FORMATS.items():
-            if suffix in suffixes or ANY_FILE in suffixes:
-                parser: Parser = import_module(f"{__package__}.{name}.reader").parse
-                if parsed := parser(path, files, options, workers):
-                    return parsed
-    raise InputError(f"{path}: holds no annotations")
+        return _parse_folder(path, options, workers) if storage.is_folder(path) else _parse_file(path, options, workers)
+
+
+def _parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed:
+    readers = (each.reader for each in FORMATS if path.lower().endswith(each.as_file))
+    try:
+        return next(filter(None, (reader.parse_file(path, options, workers) for reader in readers)))
+    except InputError:
+        if not has_splits(path) and (kind := foreign.kind_of(path)):
+            raise foreign.refusal(path, kind) from None
+        raise
+
+
+def _parse_folder(folder: str, options: ReadOptions, workers: Workers) -> Parsed:
+    """In the format that covers the most images."""
+    files = storage.walk(folder)
+    present = [each for each in FORMATS if any(name.lower().endswith(each.in_folders) for name in files)]
+    claims = [(each, claim) for each in present if (claim := each.reader.claim(folder, files)).files]
+    if not claims:
+        raise foreign.folder_refusal(folder, files)
+    chosen, claim = max(claims, key=lambda pair: pair[1].images)
+    parsed = chosen.reader.parse_folder(folder, files, claim, options, workers)
+    if passed_over := [os.path.normpath(name) for each, other in claims if each != chosen for name in other.files]:
+        note = (
+            f"{folder}: read as {chosen.name.upper()}, which covers the most images; passed over {some_of(passed_over)}"
+        )
+        parsed.warnings = (*parsed.warnings, note)
+    return parsed

@@ -20,10 +20,14 @@ from anchorprep.runtime.workers import Workers
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_SUFFIX = re.compile(r"\.(jpe?g|jfif|mpo|jp2|png|bmp|webp|tiff?|dng|gif|avif|heic|p[pgf]m)", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(jpe?g|jfif|mpo|jp2|png|bmp|webp|tiff?|dng|gif|avif|hei[cf]|p[pgf]m)", re.IGNORECASE)
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")  # none starts another program
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _FILES_PER_TASK = 1000
+
+
+class NeedsPlugin(InputError):
+    """A sound image that cannot be opened here, unlike a broken one, which only costs its own boxes."""
 
 
 def is_image(name: str) -> bool:
@@ -96,6 +100,8 @@ def _size(path: str) -> tuple[float, float]:
             # Pillow turns a TIFF's size by itself.
             turned = image.format != "TIFF" and Image.Image.getexif(image).get(_ORIENTATION) in _QUARTER_TURNS
             return (image.height, image.width) if turned else image.size
+    except NeedsPlugin:
+        raise
     except Exception:  # Pillow's parsers raise many kinds
         return nan, nan
 
@@ -107,6 +113,8 @@ def read_pixels(path: str) -> Array:
     try:
         with open_image(path) as image:
             return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    except NeedsPlugin:
+        raise
     except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"{path}: not a readable image ({error})") from None
 
@@ -118,9 +126,20 @@ def open_image(path: str) -> Iterator["Image"]:
 
     from PIL import Image
 
+    formats = (*_FORMATS, _heif_plugin(path)) if path.lower().endswith((".heic", ".heif")) else _FORMATS
     with storage.open_binary(path) as file:
         pixel_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
-            yield Image.open(BufferedReader(file), formats=_FORMATS)  # type: ignore[type-var]
+            yield Image.open(BufferedReader(file), formats=formats)  # type: ignore[type-var]
         finally:
             Image.MAX_IMAGE_PIXELS = pixel_limit
+
+
+def _heif_plugin(path: str) -> str:
+    """The name of Pillow's format for HEIF, once it is registered."""
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        raise NeedsPlugin(f"{path}: HEIF images need a plugin; run: pip install pillow-heif") from None
+    register_heif_opener()
+    return "HEIF"

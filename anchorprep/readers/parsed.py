@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from math import nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -24,6 +24,14 @@ class ReadOptions(Struct, frozen=True):
     voc_origin: int | None = None
     difficult: bool = False  # train on VOC's difficult boxes
     force: bool = False
+    has_other_sources: bool = False
+
+
+class Claim(NamedTuple):
+    """The files in a folder that are in one format, and about how many images they cover."""
+
+    files: list[str]
+    images: int
 
 
 class Skip(IntEnum):
@@ -84,6 +92,16 @@ def numbers(values: Sequence[Any]) -> Floats:
 def is_set(flag: Any) -> bool:
     """1, true or yes, as a number, a boolean or text."""
     return abs(number(flag)) > 0 or (isinstance(flag, str) and flag.strip().lower() in ("true", "yes"))
+
+
+def is_turned(rotation: Any) -> bool:
+    """Whether CVAT's `rotation`, in degrees, makes a box other than its corners say."""
+    return number(rotation) % 180 > 0
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    """For a message: the first few names, and how many more there are."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def texts(values: Sequence[Any]) -> Texts:

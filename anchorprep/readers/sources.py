@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from anchorprep.readers import formats
 from anchorprep.readers.clean import clean
 from anchorprep.readers.images import require_images_folder
 from anchorprep.readers.parsed import Parsed, ReadOptions
+from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
 
@@ -58,8 +60,12 @@ def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers)
     _validate(sources, options)
     parts: list[Annotations] = []
     declared: set[str] = set()
+    read_through: dict[str, str] = {}
+    options = replace(options, has_other_sources=len(sources) > 1)
     for position, source in enumerate(sources):
         parsed = _parse(source, options, workers)
+        if len(sources) > 1:
+            _require_unread(parsed, read_through)
         declared.update(parsed.class_names)
         parts.append(clean(parsed, position, parts[-1].classes if parts else (), options, workers))
     annotations = Annotations.join(parts)
@@ -93,6 +99,26 @@ def _parse(source: Any, options: ReadOptions, workers: Workers) -> Parsed:
     from anchorprep.readers.coco.reader import parse_coco_object
 
     return parse_coco_object(getattr(source, "dataset", source), options)
+
+
+def _require_unread(parsed: Parsed, read_through: dict[str, str]) -> None:
+    """Note which source each annotation file is read through, and refuse one that an earlier source has."""
+    source = parsed.source
+    if parsed.label_file is None:
+        files = [_real_path(path) for path in source.files]
+    else:  # label files with the same content may be links to one file, so only their folders are resolved
+        real_folder = cache(_real_path)
+        files = [f"{real_folder(folder)}/{name}" for folder, name in map(os.path.split, parsed.label_file)]
+    if twice := next((file for file in files if file in read_through), None):
+        raise InputError(
+            f"{twice}: is reached through both {read_through[twice]} and {source.path}, so its boxes would count "
+            "twice; give each once"
+        )
+    read_through.update(dict.fromkeys(files, source.path))
+
+
+def _real_path(path: str) -> str:
+    return storage.absolute(path) if storage.is_remote(path) else os.path.realpath(path)
 
 
 def _case_twins(classes: Sequence[str]) -> list[str]:

@@ -10,7 +10,22 @@ from anchorprep.arrays import Array, owners
 from anchorprep.fitting.review import Review
 from anchorprep.targets.result import STATUS_NAMES, Status
 
-COLUMNS = ("status", "reason", "source", "file", "record", "image_id", "box_id", "class", "x1", "y1", "x2", "y2")
+COLUMNS = (
+    "status",
+    "reason",
+    "source",
+    "file",
+    "record",
+    "image_id",
+    "box_id",
+    "class",
+    "x1",
+    "y1",
+    "x2",
+    "y2",
+    "input_w",
+    "input_h",
+)
 _USERS_TEXT = ("file", "image_id", "class")
 _FORMULA_STARTS = tuple("=+-@\t\r'")
 
@@ -25,11 +40,16 @@ def listed_boxes(annotations: Annotations, review: Review) -> dict[str, Array]:
 
 
 def _without_a_target_of_their_own(annotations: Annotations, review: Review) -> dict[str, Array]:
-    status = review.outcome.status
+    status = review.findings.outcome.status
     rows = np.flatnonzero((status == Status.LOST) | (status == Status.RESCUED))
     image, (x1, y1, x2, y2) = owners(annotations.box_count)[rows], annotations.corners[:, rows].round(2)
+    among_trained = (~annotations.box_ignored).cumsum()[rows] - 1
+    width, height = review.shapes[:, among_trained].astype(np.float64).round(2)
     return {
         "status": STATUS_NAMES[status[rows]],
+        "reason": review.findings.reasons(rows),
+        "input_w": width,
+        "input_h": height,
         "source": annotations.source[image],
         "file": annotations.file_name[image],
         "image_id": annotations.image_id[image],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -23,8 +24,10 @@ _DENSITY = LinearSegmentedColormap.from_list("density", ["#dbe9f6", "#6aa5d8", "
 def render(figure: Figure, file_format: str = "png") -> bytes:
     """The same figure gives the same bytes: no dates or random ids."""
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
+    # Every format names its maker but JPEG. `jobs.outputs` tells a plot from a photo by that.
+    signed: dict[str, Any] = {"pil_kwargs": {"comment": "Matplotlib"}} if file_format.startswith("jp") else {}
     with matplotlib.rc_context({"svg.hashsalt": "anchorprep"}), BytesIO() as file:
-        figure.savefig(file, format=file_format, dpi=130, metadata=undated)
+        figure.savefig(file, format=file_format, dpi=130, metadata=undated, **signed)
         return file.getvalue()
 
 
@@ -50,9 +53,11 @@ def shape_plot(shapes: Shapes, summary: Score | Fitted, refit: Sequence[Sequence
         colour, label = LEVEL_COLOURS[level % len(LEVEL_COLOURS)], f"Stride {stride}" if stride else "Whole input"
         widths, heights = anchors[levels == level].T
         axes.scatter(widths, heights, s=area, color=colour, edgecolor=INK, label=label, zorder=3)
-    if len(refitted):
+    if len(refitted):  # open and larger, so that an anchor in the same place shows through
         widths, heights = refitted.T
-        axes.scatter(widths, heights, s=area, marker="X", color="white", edgecolor=INK, label="After a refit", zorder=4)
+        axes.scatter(
+            widths, heights, s=3 * area, marker="s", color="none", edgecolor=INK, label="After a refit", zorder=2
+        )
     ticks = 2.0 ** np.arange(np.ceil(low), high)
     axes.set(xscale="log", yscale="log", xlim=edges[[0, -1]], ylim=edges[[0, -1]], aspect="equal")
     for axis in (axes.xaxis, axes.yaxis):

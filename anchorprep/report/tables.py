@@ -1,8 +1,8 @@
-"""A check's summary as a verdict and tables, for the terminal, Markdown and the HTML page alike."""
+"""A check's summary as tables, for the terminal, Markdown and the HTML page alike."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -12,10 +12,8 @@ from anchorprep.names import printable
 if TYPE_CHECKING:
     from anchorprep.fitting.result import Fitted
     from anchorprep.fitting.review import Score
-    from anchorprep.scoring.figures import Group
+    from anchorprep.scoring.figures import Assignment, Figures, Group
 
-_WORTH_REFITTING = 0.02
-_MANY_LOST = 0.01
 _CLASSES_SHOWN = 10
 _SIZE_NAMES = {"small": "small (under 32²)", "medium": "medium (32² to 96²)", "large": "large (96² and over)"}
 
@@ -27,66 +25,64 @@ class Table(NamedTuple):
     text_columns: int = 1  # the others hold numbers
 
 
-class Verdict(NamedTuple):
-    grade: str  # fail, warn or good
-    headline: str
-    details: list[str]
-
-
-def verdict(summary: Score) -> Verdict:
-    refit, trained = summary.refit, summary.trained
-    details = [f"Failed {failure}." for failure in summary.failed]
-    if refit is None:
-        details.append(f"Mean IoU is {summary.mean_iou:.1%}. No refit: {summary.no_refit_reason}.")
-    else:
-        name, key = ("Fitness", "fitness") if refit.objective == "ratio" else ("Mean IoU", "mean_iou")
-        details.append(
-            f"{name} is {getattr(summary, key):.1%}; refitting with anchorprep kmeans gives {getattr(refit, key):.1%}."
-        )
-    details.append(
-        f"The trainer's own rule assigns {summary.assigned:,} of {trained:,} boxes. "
-        f"Rescued: {summary.rescued:,}. Left without a target: {summary.lost:,}."
-    )
-    if summary.skipped:
-        details.append(f"Left out while reading: {reasons(summary.skipped)}.")
-    if summary.failed:
-        return Verdict("fail", "A gate failed", details)
-    if refit and refit.gain >= _WORTH_REFITTING:
-        return Verdict("warn", f"Refit these anchors, to gain {100 * refit.gain:.1f} points", details)
-    if summary.lost > _MANY_LOST * trained:
-        details.append("A larger input, or a detector with finer or more levels, has more slots for them.")
-        return Verdict("warn", f"{summary.lost / trained:.1%} of the boxes get no target", details)
-    return Verdict("good", "These anchors suit the data" if refit else "Nearly every box gets a target", details)
-
-
 def reasons(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
+def detector_text(result: Assignment | Fitted) -> str:
+    """Such as "416x416 (stretch), with 3 + 3 anchors on the strides 16, 32"."""
+    counts = " + ".join(str(result.anchor_levels.count(level)) for level in range(len(result.strides)))
+    strides = ", ".join(str(stride or "whole") for stride in result.strides)
+    levels = f"the strides {strides}" if len(result.strides) > 1 else f"stride {strides}"
+    return f"{result.size[0]}x{result.size[1]} ({result.resize}), with {counts} anchors on {levels}"
+
+
 def figures(summary: Score) -> Table:
-    rows = [
-        ("Mean IoU", "Each box's shape against its best anchor", f"{summary.mean_iou:.2%}"),
-        ("Recall", "Boxes that the trainer's own rule assigns", f"{summary.recall:.2%}"),
-        (
-            "Best possible recall",
-            "YOLOv5's test: within 4× of an anchor",
-            f"{summary.best_possible_recall:.2%}",
-        ),
-        ("Targets per box", "Slots that learn from a box, on average", f"{summary.targets_per_box:.2f}"),
-    ]
-    return Table("Figures", ["Figure", "Meaning", "Value"], list(map(list, rows)), 2)
+    def values(split: Figures) -> dict[tuple[str, str], str]:
+        placed = "" if split.placed_iou is None else f"{split.placed_iou:.2%}"
+        return {
+            ("Recall", "Boxes to which the trainer gives a target"): f"{split.recall:.2%}",
+            ("Matched", "Boxes that meet the matcher's threshold, unforced"): f"{split.matched:.2%}",
+            ("Placed IoU", "Each box against its best anchor where that lies"): placed,
+            ("Mean IoU", "Each box's shape against its best anchor"): f"{split.mean_iou:.2%}",
+            ("Best possible recall", "YOLOv5's test of the sides' ratios"): f"{split.best_possible_recall:.2%}",
+            ("Targets per box", "Slots that learn from a box, on average"): f"{split.targets_per_box:.2f}",
+        }
+
+    return _side_by_side("Figures", "Figure", "Value", summary, values)
 
 
 def account(summary: Score) -> Table:
-    rows = [
-        ("Assigned", "By the trainer's own rule", summary.assigned),
-        ("Rescued", "Given a free slot; the trainer would lose them", summary.rescued),
-        ("Lost", "No free slot fits", summary.lost),
-        ("Ignored", "Crowd or difficult", summary.ignored),
-        ("Skipped", "Left out while reading", sum(summary.skipped.values())),
-        ("All", f"In {summary.images:,} images", summary.boxes),
-    ]
-    return Table("Boxes", ["Status", "Meaning", "Boxes"], [[name, why, f"{count:,}"] for name, why, count in rows], 2)
+    def values(split: Figures) -> dict[tuple[str, str], str]:
+        return {
+            ("Assigned", "By the trainer's own rule"): f"{split.assigned:,}",
+            ("Rescued", "Given a free slot, on request"): f"{split.rescued:,}",
+            ("Lost", "Left without a target"): f"{split.lost:,}",
+            ("Ignored", "Crowd or difficult"): f"{split.ignored:,}",
+            ("Skipped", "Left out while reading"): f"{sum(split.skipped.values()):,}",
+            ("All", "Boxes read"): f"{split.boxes:,}",
+        }
+
+    return _side_by_side("Boxes", "Status", "Boxes", summary, values)
+
+
+def _side_by_side(
+    title: str, kind: str, column: str, summary: Score, values: Callable[[Figures], dict[tuple[str, str], str]]
+) -> Table:
+    """A column for each split. A row whose value is empty does not apply."""
+    splits = (
+        {column: values(summary)} if summary.val is None else {"Train": values(summary), "Val": values(summary.val)}
+    )
+    rows = [[*label, *(split[label] for split in splits.values())] for label, value in values(summary).items() if value]
+    return Table(title, [kind, "Meaning", *splits], rows, 2)
+
+
+def options(summary: Score) -> Table:
+    rows = [["As it is", f"{summary.lost:,}", f"{summary.recall:.2%}", f"{summary.slots_per_image:,}"]]
+    for option in summary.options:
+        lost = f"about {option.lost:,}" if option.estimated else f"{option.lost:,}"
+        rows.append([option.description, lost, f"{option.recall:.2%}", f"{option.slots_per_image:,}"])
+    return Table("Changes that would lose fewer boxes", ["Change", "Lost", "Recall", "Slots per image"], rows)
 
 
 def anchor_rows(summary: Score | Fitted) -> list[list[str]]:
@@ -114,6 +110,8 @@ def _load(targets: int, summary: Score) -> list[str]:
 
 def by_size(summary: Score) -> Table:
     groups = [replace(group, name=_SIZE_NAMES[group.name]) for group in summary.by_size]
+    if summary.by_small_size:
+        groups[:1] = [replace(group, name=f"small ({group.name})") for group in summary.by_small_size]
     return _breakdown("By object size", "Area in input pixels", groups)
 
 
@@ -141,19 +139,6 @@ def _breakdown(title: str, kind: str, groups: list[Group]) -> Table:
 
 def brief_tables(summary: Score) -> list[Table]:
     tables = [table(summary) for table in (figures, account, level_load, anchor_load, by_size)]
+    if summary.options:
+        tables.insert(0, options(summary))
     return [*tables, by_class(summary, _CLASSES_SHOWN)]
-
-
-def markdown(summary: Score) -> str:
-    _, headline, details = verdict(summary)
-    lines = [f"## anchorprep: {headline}", "", *(f"- {detail}" for detail in details)]
-    for title, header, rows, text_columns in brief_tables(summary):
-        rule = ["---" if column < text_columns else "--:" for column in range(len(header))]
-        escaped = [[*map(_escape, row[:text_columns]), *row[text_columns:]] for row in rows]
-        lines += ["", f"### {title}", "", *(f"| {' | '.join(row)} |" for row in (header, rule, *escaped))]
-    return "\n".join(lines) + "\n"
-
-
-def _escape(text: str) -> str:
-    """Entities stay text in every Markdown dialect, and inside tables too."""
-    return re.sub(r"[\\`*_\[\]<>|&~!$#@:]|(?<=www)\.", lambda found: f"&#{ord(found[0])};", text)

@@ -10,12 +10,13 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from anchorprep.runtime import s3
+
+T = TypeVar("T")
 
 
 def can_fork() -> bool:
@@ -24,11 +25,11 @@ def can_fork() -> bool:
     return sys.platform == "linux" and alone and not (s3.is_in_use() or multiprocessing.current_process().daemon)
 
 
-class Processes(ThreadPoolExecutor):
+class Processes:
     """Each thread relays tasks to a process. When one dies, this process takes over its share."""
 
     def __init__(self, count: int) -> None:
-        super().__init__(count)
+        self.width, self._threads = count, ThreadPoolExecutor(count)
         context: Any = multiprocessing.get_context("fork" if can_fork() else "spawn")
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._processes = []
@@ -40,15 +41,18 @@ class Processes(ThreadPoolExecutor):
             theirs.close()
             self._idle.put(ours)
 
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(self._relay, partial(function, *args, **kwargs))
+    def submit(self, task: Callable[[], T]) -> Future[T]:
+        return self._threads.submit(self._relay, task)
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    def result(self, future: Future[T]) -> T:
+        return future.result()
+
+    def close(self, unfinished: list[Future[Any]]) -> None:
         """Stops at once: whoever leaves the pool has all the results that they want."""
         self._closing = True
         for process in self._processes:
             process.kill()
-        super().shutdown(wait, cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
         for process in self._processes:
             process.join()
 

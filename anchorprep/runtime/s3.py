@@ -50,6 +50,19 @@ def _connect(bucket: str) -> Any:
     from pyarrow import fs
 
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint)
+    return fs.S3FileSystem(region=_region(bucket, endpoint), endpoint_override=endpoint)
+
+
+def _region(bucket: str, endpoint: str | None) -> str:
+    """On AWS, the bucket's own: AWS_REGION tells where the job runs, which may be elsewhere."""
+    from pyarrow import fs
+
+    stated = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if endpoint:
+        return stated or "us-east-1"
+    try:
+        return str(fs.resolve_s3_region(bucket))
+    except OSError:  # such as from a network that reaches its own region alone
+        if stated:
+            return stated
+        raise

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,11 +12,37 @@ from anchorprep.errors import InputError, not_utf8
 from anchorprep.limits import MIB
 from anchorprep.runtime import s3
 
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # pathlib leaves one slash of the two
+_OPEN_FILE = re.compile(r"/(dev|proc/\w+)/fd/")
+
 Content = bytes | Iterable[bytes]
 
 
 def is_remote(path: str) -> bool:
-    return path.startswith(s3.SCHEME)
+    """Every path passes through here, so this is also where other URLs are kept from becoming local folders."""
+    if path.startswith(s3.SCHEME):
+        return True
+    if _URL.match(path):
+        raise InputError(f"{path}: only local paths and s3:// URLs are served; copy the files, or mount their store")
+    return False
+
+
+def is_stream(path: str) -> bool:
+    """Such as a pipe, or /dev/stdout even where that leads to a file. These are written to, and never replaced."""
+    if is_remote(path) or not os.path.exists(path) or os.path.isdir(path):
+        return False
+    return (
+        not os.path.isfile(path) or _own_stream(path) is not None or _OPEN_FILE.match(os.path.abspath(path)) is not None
+    )
+
+
+def _own_stream(path: str) -> int | None:
+    """The number of this process's stdout or stderr, if the path is the same file."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def absolute(path: str) -> str:
@@ -130,10 +157,8 @@ def write_atomic(path: str, data: Content) -> None:
     with naming(path):
         if is_remote(path):
             return s3.put(absolute(path), b"".join(_chunks(data)))
-        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout: not ours to replace
-            with open(path, "wb") as file:
-                file.writelines(_chunks(data))
-            return None
+        if is_stream(path):
+            return append(path, data)
         folder, name = os.path.split(os.path.realpath(path))
         os.makedirs(folder, exist_ok=True)
         draft = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.tmp")
@@ -145,6 +170,15 @@ def write_atomic(path: str, data: Content) -> None:
         finally:
             with suppress(FileNotFoundError):
                 os.remove(draft)
+
+
+def append(path: str, data: Content) -> None:
+    with naming(path):
+        if is_remote(path):
+            return s3.put(absolute(path), read_bytes(path, size(path)) + b"".join(_chunks(data)))
+        descriptor = _own_stream(path)  # which has its own position in the file, so must do the writing itself
+        with open(path if descriptor is None else os.dup(descriptor), "ab") as file:
+            return file.writelines(_chunks(data))
 
 
 def _chunks(data: Content) -> Iterable[bytes]:

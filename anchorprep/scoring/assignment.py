@@ -1,7 +1,8 @@
 """Assign a data set's boxes in parts that fit in memory, and account for each. `encode` and `check` share this."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +15,8 @@ from anchorprep.errors import about
 from anchorprep.runtime.workers import Workers
 from anchorprep.targets.assigner import assigner_for
 from anchorprep.targets.result import Status, Targets
+
+T = TypeVar("T")
 
 SHARD_IMAGES, SHARD_BOXES = 4096, 1 << 17
 _ROW_GROUP_IMAGES = 1024
@@ -70,11 +73,11 @@ def assign(placed: Placed, config: Config, rescue_iou: float | None) -> Iterator
         yield group, targets, outcome
 
 
-def outcome_of(placed: Placed, config: Config, rescue_iou: float | None, workers: Workers) -> Outcome:
-    starts = shard_starts(placed.rows.box_count)
-    tasks = (partial(_shard_outcome, shard, config, rescue_iou) for shard in placed.split(starts))
-    return Outcome.join(list(workers.run(tasks, len(starts), "assigning")))
-
-
-def _shard_outcome(shard: Placed, config: Config, rescue_iou: float | None) -> Outcome:
+def shard_outcome(shard: Placed, config: Config, rescue_iou: float | None) -> Outcome:
     return Outcome.join([outcome for _, _, outcome in assign(shard, config, rescue_iou)])
+
+
+def by_shard(work: Callable[[Placed], T], placed: Placed, workers: Workers, label: str) -> list[T]:
+    """The result of `work` on each shard's images."""
+    starts = shard_starts(placed.rows.box_count)
+    return list(workers.run((partial(work, shard) for shard in placed.split(starts)), len(starts), label))

@@ -6,7 +6,7 @@ to its recall and 0 beyond, and nothing needs matching. The tests hold the resul
 
 import numpy as np
 
-from anchorprep.arrays import Counts
+from anchorprep.arrays import Counts, Mask
 from anchorprep.targets.assigner import Located
 from anchorprep.targets.dense import slot_owners
 from anchorprep.targets.result import Status
@@ -14,15 +14,17 @@ from anchorprep.targets.result import Status
 _RECALL_POINTS = np.linspace(0, 1, 101)  # where COCO samples the precision
 
 
-def class_counts(located: Located, classes: int) -> Counts:
-    """(2, classes) the boxes that a perfect detector finds, and those that it ought to.
+def found_boxes(located: Located) -> Mask:
+    """(N,) the boxes that a perfect detector finds. A slot can predict only one box."""
+    is_found = np.zeros(len(located.targets.box_code), bool)
+    is_found[located.targets.box_row[slot_owners(located)]] = True
+    return is_found
 
-    A slot can predict only one box, and a box that several slots predict is found once.
-    """
+
+def class_counts(located: Located, classes: int) -> Counts:
+    """(2, classes) the boxes that a perfect detector finds, and those that it ought to."""
     targets = located.targets
-    is_found = np.zeros(len(targets.box_code), bool)
-    is_found[targets.box_row[slot_owners(located)]] = True
-    counted = (is_found, targets.box_code != Status.IGNORED)
+    counted = (found_boxes(located), targets.box_code != Status.IGNORED)
     return np.stack([np.bincount(targets.box_class[boxes], minlength=classes) for boxes in counted])
 
 

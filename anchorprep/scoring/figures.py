@@ -1,5 +1,6 @@
 """The figures that commands report about a config on a data set. docs/ci.md describes each field."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,16 +9,20 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from anchorprep.annotations import Annotations, Reading
-from anchorprep.arrays import Array, Indices, Shapes
+from anchorprep.arrays import Array, Indices, Mask, Shapes
 from anchorprep.clustering.objectives import Ratio, best_anchors
-from anchorprep.config.model import Config
+from anchorprep.config.model import Config, Pair, SideRatio
 from anchorprep.placement import Resize, Size
+from anchorprep.scoring.appraisal import Findings
 from anchorprep.scoring.assignment import Outcome
 from anchorprep.targets.layouts.table import layout_of
+from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.targets.result import Status
 
 SIZE_NAMES = ("small", "medium", "large")
 _SIZE_BOUNDS = (32**2, 96**2)  # COCO's areas, here in input pixels
+SMALL_SIZE_NAMES = ("under 8²", "8² to 16²", "16² to 32²")
+_SMALL_SIZE_BOUNDS = (8**2, 16**2, 32**2)
 _DECIMALS = 7  # all that float32 IoUs hold
 
 
@@ -62,6 +67,14 @@ class Group(Struct, frozen=True):
     targets_per_box: float
 
 
+class UnusedAnchor(Struct, frozen=True):
+    """An anchor that is in no mask."""
+
+    index: int
+    anchor: Pair
+    boxes: int  # that prefer it, and so get no target from the trainer
+
+
 class Figures(Assignment, frozen=True, kw_only=True):
     fitness: float
     best_possible_recall: float
@@ -70,6 +83,12 @@ class Figures(Assignment, frozen=True, kw_only=True):
     anchor_load: list[int]
     by_class: list[Group]
     by_size: list[Group]
+    by_small_size: list[Group]  # `small` in three, if most boxes are small
+    placed_iou: float | None
+    matched: float
+    lost_reasons: dict[str, int]
+    unused_anchors: list[UnusedAnchor]
+    slots_per_image: int
 
 
 class RatioFigures(NamedTuple):
@@ -103,8 +122,13 @@ def mean_iou(shapes: Shapes, anchors: Shapes) -> float:
     return mean(best_anchors(shapes, anchors)[1])
 
 
+def ratio_objective(config: Config) -> Ratio:
+    """With the limit of the config's own matcher, if that has one."""
+    return Ratio(config.matcher.limit) if isinstance(config.matcher, SideRatio) else Ratio()
+
+
 def ratio_figures(shapes: Shapes, config: Config) -> RatioFigures:
-    fitness = best_anchors(shapes, anchor_shapes(config), Ratio().similarity)[1]
+    fitness = best_anchors(shapes, anchor_shapes(config), ratio_objective(config).similarity)[1]
     return RatioFigures(mean(fitness), mean(fitness > 0))
 
 
@@ -122,9 +146,14 @@ def assignment(annotations: Annotations, config: Config, outcome: Outcome) -> As
     )
 
 
-def figures(annotations: Annotations, config: Config, shapes: Shapes, outcome: Outcome) -> Figures:
-    counts, is_trained = assignment(annotations, config, outcome), ~annotations.box_ignored
-    size_class = np.digitize(shapes[0] * shapes[1], _SIZE_BOUNDS)
+def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: Findings) -> Figures:
+    outcome, is_trained = findings.outcome, ~annotations.box_ignored
+    counts, area = assignment(annotations, config, outcome), shapes[0] * shapes[1]
+    by_small_size = []
+    if 2 * np.count_nonzero(area < _SIZE_BOUNDS[0]) > len(area):
+        groups = _groups(outcome, np.digitize(area, _SMALL_SIZE_BOUNDS), [*SMALL_SIZE_NAMES, "larger"])
+        by_small_size = [group for group in groups if group.name in SMALL_SIZE_NAMES]
+    lost_reasons = findings.reasons(np.flatnonzero(outcome.status == Status.LOST))
     return Figures(
         **asdict(counts),
         **ratio_figures(shapes, config)._asdict(),
@@ -132,8 +161,25 @@ def figures(annotations: Annotations, config: Config, shapes: Shapes, outcome: O
         level_load=np.bincount(counts.anchor_levels, outcome.load).astype(int).tolist(),
         anchor_load=outcome.load.tolist(),
         by_class=_groups(outcome, annotations.box_class[is_trained], annotations.classes),
-        by_size=_groups(outcome, size_class, SIZE_NAMES),
+        by_size=_groups(outcome, np.digitize(area, _SIZE_BOUNDS), SIZE_NAMES),
+        by_small_size=by_small_size,
+        placed_iou=None if config.matches_by_shape else mean(findings.placed_iou[is_trained]),
+        matched=mean(findings.is_matched[is_trained]),
+        lost_reasons=dict(sorted(Counter(lost_reasons.tolist()).items())),
+        unused_anchors=_unused_anchors(config, shapes, ~findings.is_matched[is_trained]),
+        slots_per_image=slots_per_image(config),
     )
+
+
+def slots_per_image(config: Config) -> int:
+    return layout_of(config).slots(config.resizing.usual_input)
+
+
+def _unused_anchors(config: Config, shapes: Shapes, is_unmatched: Mask) -> list[UnusedAnchor]:
+    if not isinstance(layout := layout_of(config), Yolo) or not layout.unused:
+        return []
+    preferred, _ = best_anchors(shapes[:, is_unmatched], np.array(layout.listed).T)
+    return [UnusedAnchor(each, layout.listed[each], int(np.count_nonzero(preferred == each))) for each in layout.unused]
 
 
 def _groups(outcome: Outcome, group: Indices, names: Sequence[str]) -> list[Group]:

@@ -10,6 +10,7 @@ class Gates(Struct, frozen=True):
     min_iou: float | None = None
     min_recall: float | None = None
     max_skipped: int | None = None
+    fail_on_refit: bool = False
 
     def failures(self, found: Assignment) -> list[str]:
         skipped = sum(count for reason, count in found.skipped.items() if reason != NOT_SELECTED)

@@ -1,1 +1,1 @@
-"""Format version 1: Parquet shards and their manifest. docs/shards.md specifies it."""
+"""Parquet shards and their manifest. docs/shards.md specifies their format."""

@@ -15,7 +15,7 @@ from anchorprep.arguments import as_indices, whole_number
 from anchorprep.arrays import Array, Indices, Integers
 from anchorprep.encoder import Encoder
 from anchorprep.errors import InputError
-from anchorprep.placement import PAD_COLOUR
+from anchorprep.placement import PAD_COLOUR, InputSizes, Size, SizeLike, parse_size
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import Manifest, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
@@ -31,6 +31,11 @@ class Batch:
     box_id: Integers
     targets: Targets
 
+    @property
+    def size(self) -> Size:
+        """The batch's input: the largest width and height among its images'. `encoder.dense` works at this size."""
+        return self.targets.inputs.largest
+
 
 class ShardDataset:
     """The images of an encoded folder, in source order.
@@ -39,7 +44,8 @@ class ShardDataset:
     into memory. Any order of access then costs the same, and forked workers share one copy.
 
     `dataset[i]` is the shard's row as a dict of arrays. With dense=True its lists give way to `levels`, tensors
-    of fixed shape that PyTorch's default collation stacks. With rescued=False, rescued boxes count as lost.
+    that PyTorch's default collation stacks: all have the shape for `size`, the largest input among the images.
+    With rescued=False, rescued boxes count as lost.
     """
 
     def __init__(self, folder: str | os.PathLike[str], *, rescued: bool = True, dense: bool = False) -> None:
@@ -48,9 +54,11 @@ class ShardDataset:
         self.config, self.classes = self.manifest.config, self.manifest.classes
         if stray := [file for file in unlisted_files(self.folder, self.manifest.shards) if file.endswith(".parquet")]:
             raise InputError(f"{self.folder}: {stray[0]} is not in the manifest; remove it, or encode again")
-        self.encoder = Encoder(self.config)
+        floor = self.manifest.settings.rescue_iou if rescued else None
+        self.encoder = Encoder(self.config, rescue=floor is not None, rescue_iou=floor)
         self._rescued, self._dense = rescued, dense
         self._open()
+        self.size = InputSizes.from_sides(self._columns["input_width"], self._columns["input_height"]).largest
 
     def _open(self) -> None:
         self._columns = _mapped_columns(self.folder, self.manifest, self._rescued)
@@ -71,7 +79,8 @@ class ShardDataset:
         index = self._row(index)
         row: dict[str, Any] = {"index": index} | {name: self._columns[name][index] for name in IMAGE_COLUMNS}
         if self._dense:
-            levels = self.encoder.dense(self.batch([index]).targets)
+            levels = self.encoder.dense(self.batch([index]).targets, size=self.size)
+            row["input_width"], row["input_height"] = np.array(self.size, np.int32)
             return row | {"levels": [DenseLevel(*(tensor[0] for tensor in level)) for level in levels]}
         for count, names in FLAT_GROUPS.items():
             rows = slice(*self._offsets[count][index : index + 2].tolist())
@@ -121,10 +130,13 @@ class ShardDataset:
         stop = len(order) - len(order) % batch_size if drop_last else len(order)
         return (self.batch(order[start : start + batch_size]) for start in range(0, stop, batch_size))
 
-    def transform(self, image: Any, index: int | None = None, fill: int = PAD_COLOUR) -> Array:
+    def transform(
+        self, image: Any, index: int | None = None, fill: int = PAD_COLOUR, size: SizeLike | None = None
+    ) -> Array:
         """A PIL image or uint8 array → the network's input, on which the targets lie.
 
-        With `index`, an image of another size than the annotations state is refused.
+        With `index`, an image of another size than the annotations state is refused. `size`, such as a batch's, pads
+        the input further on the right and at the bottom; with dense=True it is the data set's by default.
         """
         if hasattr(image, "getexif"):
             from PIL import ImageOps
@@ -137,7 +149,8 @@ class ShardDataset:
             if pixels.shape[1::-1] != stated:
                 name = self._columns["file_name"][index]
                 raise InputError(f"{name}: is {pixels.shape[1::-1]} pixels, but its boxes were drawn on {stated}")
-        return self.config.resizing.resize_image(pixels, whole_number(fill, "fill", 0, 255))
+        padded_to = parse_size(size) if size is not None else self.size if self._dense else None
+        return self.config.resizing.resize_image(pixels, whole_number(fill, "fill", 0, 255), padded_to)
 
 
 def _mapped_columns(folder: str, manifest: Manifest, rescued: bool) -> dict[str, Array]:

@@ -17,7 +17,7 @@ from anchorprep.shards.parquet import read_shard
 from anchorprep.targets.assigner import Located
 from anchorprep.targets.result import Status
 
-OPENING = b'{"info":{"description":"Decoded by anchorprep"},'
+_OPENING = b'{"info":{"description":"Decoded by anchorprep"},'
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
@@ -50,7 +50,7 @@ class CocoText:
 
     def __iter__(self) -> Iterator[bytes]:
         categories = [{"id": own_id, "name": name} for own_id, name in zip(self._category_ids, self._manifest.classes)]
-        yield OPENING + msgspec.json.encode({"images": self.images, "categories": categories})[1:-1]
+        yield _OPENING + msgspec.json.encode({"images": self.images, "categories": categories})[1:-1]
         yield b',"annotations":['
         first_image = 0
         for shard in self._manifest.shards:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME
-from anchorprep.shards.ownership import foreign_in_data, not_ours, remove_shards
+from anchorprep.shards.ownership import foreign_in_data, not_ours, own_manifest, remove_shards
 
 STAGING = ".staging"
 _OLD_DATA, _OLD_MANIFEST = "old", "old.json"  # within STAGING, during a commit
@@ -25,8 +25,8 @@ def claim_folder(path: str, overwrite: bool) -> Iterator["_Folder"]:
             cleanup.enter_context(_lock(path))
             if is_new:
                 cleanup.callback(_remove_if_empty, path)
-            folder = _Folder(path)
-            folder.require_ours(overwrite)
+            folder = _Folder(path, overwrite)
+            folder.require_ours()
             folder.tidy()
         cleanup.callback(folder.tidy)
         yield folder
@@ -53,8 +53,9 @@ def _lock(path: str) -> Iterator[None]:
 class _Folder:
     """Shards are written under .staging, then renamed into place. The manifest leaves first and arrives last."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, overwrite: bool) -> None:
+        self._path, self._overwrite = path, overwrite
+        self.existing = own_manifest(path)
         self._data, self._manifest, self._staging = (os.path.join(path, name) for name in (DATA, MANIFEST, STAGING))
 
     def _staged(self, name: str) -> str:
@@ -94,15 +95,17 @@ class _Folder:
             for folder in (self._staged(DATA), self._staged(_OLD_DATA), self._staging):
                 _remove_folder(folder)
 
-    def require_ours(self, overwrite: bool) -> None:
+    def require_ours(self) -> None:
         names = storage.children(self._path)
-        foreign = [*self._foreign_in_staging(), *foreign_in_data(self._path)]
+        foreign = [*self._foreign_in_staging(), *foreign_in_data(self._path, self.existing)]
         if not ({MANIFEST, STAGING} & set(names) or storage.children(self._data)):
             foreign += names
         if foreign:
             raise not_ours(self._path, foreign[0])
-        if MANIFEST in names and not overwrite:
-            raise InputError(f"{self._path}: already holds a data set; pass --overwrite to replace it")
+
+    def require_free(self) -> None:
+        if self.existing and not self._overwrite:
+            raise InputError(f"{self._path}: holds a different or damaged data set; pass --overwrite to replace it")
 
     def _foreign_in_staging(self) -> Iterator[str]:
         for name in (DATA, STAGING, f"{STAGING}/{DATA}", f"{STAGING}/{_OLD_DATA}"):

@@ -15,7 +15,7 @@ from anchorprep.runtime import storage
 from anchorprep.scoring.figures import Assignment
 from anchorprep.targets.rules import validate
 
-FORMAT, FORMAT_VERSION = "anchorprep", 1
+FORMAT, FORMAT_VERSION = "anchorprep", 2
 MANIFEST, DATA = "manifest.json", "data"
 SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")
 
@@ -100,12 +100,12 @@ def read_manifest(folder: str) -> Manifest:
     text = storage.read_bytes(path, limits.LIST_FILE_BYTES)
     try:
         version = msgspec.json.decode(text, type=_Header).format_version
-        manifest = msgspec.json.decode(text, type=Manifest) if version == FORMAT_VERSION else None
+        manifest = msgspec.json.decode(text, type=Manifest) if 1 <= version <= FORMAT_VERSION else None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: damaged, or not written by anchorprep ({error}); encode again") from None
     if manifest is None:
         raise InputError(
-            f"{path}: format version {version} is unknown; upgrade anchorprep, which reads {FORMAT_VERSION}"
+            f"{path}: format version {version} is unknown; upgrade anchorprep, which reads up to {FORMAT_VERSION}"
         )
     validate(manifest.config, path)
     if config_hash(msgspec.json.decode(text)["config"]) != manifest.config_hash:
@@ -113,6 +113,17 @@ def read_manifest(folder: str) -> Manifest:
     if not manifest.shards or sum(shard.rows for shard in manifest.shards) != manifest.summary.images:
         raise InputError(f"{path}: its shards do not add up to its images; encode again")
     return manifest
+
+
+def checked_bytes(folder: str, shard: Shard) -> bytes:
+    """The shard's file, once it is seen to be the one that the manifest lists."""
+    path = storage.join(folder, shard.file)
+    if not storage.is_file(path):
+        raise InputError(f"{path}: it is missing; run `anchorprep encode` again")
+    data = storage.read_bytes(path, shard.bytes) if storage.size(path) == shard.bytes else b""
+    if sha256(data).hexdigest() != shard.sha256:
+        raise InputError(f"{path}: its checksum is not the manifest's; run `anchorprep encode` again")
+    return data
 
 
 def unlisted_files(folder: str, shards: list[Shard]) -> list[str]:

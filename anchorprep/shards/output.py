@@ -5,10 +5,16 @@ from typing import Protocol
 
 from anchorprep.runtime import storage
 from anchorprep.shards.local_folder import claim_folder
+from anchorprep.shards.manifest import Manifest
 from anchorprep.shards.s3_prefix import claim_prefix
 
 
 class Output(Protocol):
+    existing: Manifest | None  # of the data set that is there
+
+    def require_free(self) -> None:
+        """Raise unless a new data set may go here."""
+
     def url_for(self, file: str) -> str | None:
         """Where a worker on any machine may put this shard itself; None if it must go through `add`."""
 

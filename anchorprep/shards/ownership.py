@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME, read_manifest, unlisted_files
+from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME, Manifest, read_manifest, unlisted_files
 
 
-def foreign_in_data(folder: str) -> Iterator[str]:
+def own_manifest(folder: str) -> Manifest | None:
+    if MANIFEST not in storage.children(folder):
+        return None
+    try:
+        return read_manifest(folder)
+    except InputError as error:
+        raise InputError(f"{error}. To do so here, empty {folder} yourself; it may not be anchorprep's") from None
+
+
+def foreign_in_data(folder: str, manifest: Manifest | None) -> Iterator[str]:
     """Our shards are those that our manifest lists or, failing that, those with our footer."""
-    listed = []
-    if MANIFEST in storage.children(folder):
-        try:
-            listed = read_manifest(folder).shards
-        except InputError as error:
-            raise InputError(f"{error}. To do so here, empty {folder} yourself; it may not be anchorprep's") from None
-    for file in unlisted_files(folder, listed):
+    for file in unlisted_files(folder, manifest.shards if manifest else []):
         from anchorprep.shards.parquet import is_shard
 
         if not (SHARD_NAME.fullmatch(file.removeprefix(f"{DATA}/")) and is_shard(storage.join(folder, file))):

@@ -1,7 +1,6 @@
 """One shard's bytes: writing them, and reading them back against the manifest."""
 
 from collections.abc import Iterable
-from hashlib import sha256
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,8 +8,8 @@ import pyarrow.parquet as pq
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.shards.content import Content
-from anchorprep.shards.manifest import Manifest, Shard
-from anchorprep.shards.schema import CONFIG_HASH_KEY, SCHEMA, from_table, to_table
+from anchorprep.shards.manifest import Manifest, Shard, checked_bytes
+from anchorprep.shards.schema import CONFIG_HASH_KEY, SCHEMA, from_table, from_version_1, to_table
 
 
 def shard_bytes(row_groups: Iterable[Content], hash_of_config: str) -> bytes:
@@ -30,19 +29,17 @@ def shard_bytes(row_groups: Iterable[Content], hash_of_config: str) -> bytes:
 
 def read_shard(folder: str, manifest: Manifest, shard: Shard) -> Content:
     """The shard's content, once it is seen to be the one that the manifest lists."""
-    path = storage.join(folder, shard.file)
+    path, data = storage.join(folder, shard.file), checked_bytes(folder, shard)
     try:
-        if not storage.is_file(path):
-            raise ValueError("it is missing")
-        data = storage.read_bytes(path, shard.bytes) if storage.size(path) == shard.bytes else b""
-        if sha256(data).hexdigest() != shard.sha256:
-            raise ValueError("its checksum is not the manifest's")
         file = pq.ParquetFile(pa.BufferReader(data))
         if (file.schema_arrow.metadata or {}).get(CONFIG_HASH_KEY) != manifest.config_hash.encode():
             raise ValueError("it was encoded with another config than the manifest's")
         if file.metadata.num_rows != shard.rows:
             raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")
-        return from_table(file.read(use_threads=False), manifest.config.resizing.usual_input)
+        table = file.read(use_threads=False)
+        if manifest.format_version == 1:
+            table = from_version_1(table, manifest.config.resizing.usual_input)
+        return from_table(table)
     except (ValueError, OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: {error}; run `anchorprep encode` again") from None
 

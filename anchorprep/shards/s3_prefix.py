@@ -5,23 +5,22 @@ from contextlib import contextmanager, suppress
 
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.shards.manifest import DATA, MANIFEST
-from anchorprep.shards.ownership import foreign_in_data, not_ours, remove_shards
+from anchorprep.shards.manifest import DATA, MANIFEST, Manifest
+from anchorprep.shards.ownership import foreign_in_data, not_ours, own_manifest, remove_shards
 
 
 @contextmanager
 def claim_prefix(url: str, overwrite: bool) -> Iterator["_Prefix"]:
-    names, data = storage.children(url), storage.join(url, DATA)
-    if MANIFEST in names:
-        raise InputError(f"{url}: already holds a data set, and S3 cannot replace one safely; choose a new prefix")
-    if foreign := [*(name for name in names if name != DATA), *foreign_in_data(url)]:
-        raise not_ours(url, foreign[0])
-    if storage.children(data) and not overwrite:
-        raise InputError(f"{url}: holds the shards of an unfinished run; if that has ended, pass --overwrite")
-    with storage.naming(url):
-        remove_shards(data)
+    names, data, existing = storage.children(url), storage.join(url, DATA), own_manifest(url)
+    if existing is None:
+        if foreign := [*(name for name in names if name != DATA), *foreign_in_data(url, None)]:
+            raise not_ours(url, foreign[0])
+        if storage.children(data) and not overwrite:
+            raise InputError(f"{url}: holds the shards of an unfinished run; if that has ended, pass --overwrite")
+        with storage.naming(url):
+            remove_shards(data)
     try:
-        yield _Prefix(url)
+        yield _Prefix(url, existing)
     finally:
         with suppress(OSError, InputError):
             if MANIFEST not in storage.children(url):
@@ -29,8 +28,14 @@ def claim_prefix(url: str, overwrite: bool) -> Iterator["_Prefix"]:
 
 
 class _Prefix:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, existing: Manifest | None) -> None:
+        self._url, self.existing = url, existing
+
+    def require_free(self) -> None:
+        if self.existing:
+            raise InputError(
+                f"{self._url}: holds another data set, and S3 cannot replace one safely; choose a new prefix"
+            )
 
     def url_for(self, file: str) -> str:
         return storage.join(self._url, file)

@@ -16,12 +16,13 @@ from anchorprep.targets.result import STATUS_NAMES, Status
 
 CONFIG_HASH_KEY = b"anchorprep.config_hash"
 
+INPUT_COLUMNS = ("input_width", "input_height")  # since format version 2
 IMAGE_COLUMNS = {
     **dict.fromkeys(("image_id", "file_name"), pa.string()),
     **dict.fromkeys(("source", "width", "height"), pa.int32()),
     **dict.fromkeys(("scale_x", "scale_y", "pad_x", "pad_y"), pa.float32()),
+    **dict.fromkeys(INPUT_COLUMNS, pa.int32()),
 }
-INPUT_COLUMNS = ("input_width", "input_height")
 # Each group's per-image count → its parallel lists, with the type of their items.
 LIST_COLUMNS = {
     "box_count": {
@@ -47,7 +48,7 @@ SCHEMA = pa.schema(
 FLAT_GROUPS = {
     count: ["box_code" if name == "box_status" else name for name in group] for count, group in LIST_COLUMNS.items()
 }
-PER_IMAGE = (*IMAGE_COLUMNS, *INPUT_COLUMNS, *FLAT_GROUPS)
+PER_IMAGE = (*IMAGE_COLUMNS, *FLAT_GROUPS)
 _STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
 _STATUS_BYTES = np.array(_STATUSES, "S8")
 
@@ -64,10 +65,10 @@ def to_table(content: Content) -> Any:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def from_table(table: Any, input_size: Size) -> Content:
+def from_table(table: Any) -> Content:
     """The reverse of `to_table`. Raises ValueError where the table cannot have come from it."""
     if not table.schema.equals(SCHEMA):
-        raise ValueError("its schema is not that of format version 1")
+        raise ValueError("its schema is not that of its format version")
     columns = {name: _numpy(table[name].combine_chunks(), name) for name in IMAGE_COLUMNS}
     for count, group in LIST_COLUMNS.items():
         for name in group:
@@ -79,9 +80,14 @@ def from_table(table: Any, input_size: Size) -> Content:
                 columns["box_code"] = _codes(lists.values)
             else:
                 columns[name] = _numpy(lists.values, name)
-    for name, side in zip(INPUT_COLUMNS, input_size):
-        columns[name] = np.full(len(table), side, np.int32)
     return Content.from_columns(columns)
+
+
+def from_version_1(table: Any, input_size: Size) -> Any:
+    """The same table in version 2. In version 1, every image had the config's input size."""
+    for name, side in zip(INPUT_COLUMNS, input_size):
+        table = table.add_column(SCHEMA.get_field_index(name), name, _flat(np.full(len(table), side), pa.int32()))
+    return table
 
 
 def group_offsets(columns: Mapping[str, Array]) -> dict[str, Array]:

@@ -27,7 +27,11 @@ def _range_faults(content: Content, manifest: Manifest) -> Iterator[str]:
     for name, values in columns.items():
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             yield f"`{name}` holds a value that is not finite"
-    inputs = targets.inputs
+    images, inputs = content.images, targets.inputs
+    if min(images.width.min(), images.height.min()) < 1:
+        yield "`width` or `height` is out of range"
+    if not np.array_equal(inputs.sides, manifest.config.resizing.place(images.width, images.height).inputs.sides):
+        yield "`input_width` or `input_height` is not what the config gives its image"
     priors = assigner_for(manifest.config, inputs.distinct).priors
     levels = len(manifest.config.levels)
     grid = (inputs.of_image * levels).repeat(targets.target_count) + targets.level

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from anchorprep.arguments import as_flags, as_indices, as_numbers, as_rows, fraction
-from anchorprep.arrays import Array, Floats, Indices
+from anchorprep.arrays import Array, Corners, Counts, Floats, Indices, Mask
 from anchorprep.config.model import Config
 from anchorprep.errors import InputError
-from anchorprep.placement import InputSizes
-from anchorprep.targets.assigner import Located, assigner_for
+from anchorprep.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
+from anchorprep.targets.assigner import Assigner, Located, assigner_for
 from anchorprep.targets.coders import sigmoid_count
 from anchorprep.targets.dense import DenseLevel, densify
-from anchorprep.targets.result import Targets
+from anchorprep.targets.layouts.table import layout_of
+from anchorprep.targets.result import Status, Targets
+from anchorprep.targets.rules import input_faults
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -25,41 +27,57 @@ RESCUE_IOU = 0.2  # about where YOLOv4 stops training an anchor
 _CLASS_STOP = 2**31  # classes are stored as int32
 
 
-class Encoder:
-    """Assigns boxes to slots as the config's trainer does, then rescues those left without a target."""
+def rescue_floor(rescue: bool | None, rescue_iou: float | None) -> float | None:
+    """The least IoU of a rescue, or None for no rescue. Giving a floor asks for it, unless `rescue` is False."""
+    floor = RESCUE_IOU if rescue_iou is None else fraction(rescue_iou, "rescue_iou")
+    is_wanted = rescue_iou is not None if rescue is None else rescue
+    return floor if is_wanted else None
 
-    def __init__(self, config: Config, *, rescue: bool = True, rescue_iou: float = RESCUE_IOU) -> None:
+
+class Encoder:
+    """Assigns boxes to slots as the config's trainer does. On request, it rescues those left without a target."""
+
+    def __init__(self, config: Config, *, rescue: bool | None = None, rescue_iou: float | None = None) -> None:
         self.config = config
-        self._size = config.resizing.usual_input
-        self._assigner = assigner_for(config, (self._size,))
-        rescue_iou = fraction(rescue_iou, "rescue_iou")
-        self._rescue_iou = rescue_iou if rescue else None
+        self.size = config.resizing.usual_input  # serves wherever a method is given no other
+        self._rescue_iou = rescue_floor(rescue, rescue_iou)
 
     @cached_property
     def anchors(self) -> Floats:
         """(S, 4) every slot's anchor as xyxy in input pixels, by level, row, column and anchor."""
-        priors = self._assigner.priors
-        return self._assigner.in_pixels(priors.corners_at(priors.every_slot))
+        return self.anchors_at(self.size)
+
+    def anchors_at(self, size: SizeLike) -> Floats:
+        """`anchors` for an input of another width and height."""
+        assigner = self._assigner(size)
+        return assigner.in_pixels(assigner.priors.corners_at(assigner.priors.every_slot))
 
     def encode(
         self,
         boxes: Sequence[ArrayLike],
         classes: Sequence[ArrayLike] | None = None,
         ignored: Sequence[ArrayLike] | None = None,
+        *,
+        size: SizeLike | None = None,
     ) -> Targets:
         """One (n, 4) xyxy array per image, in input pixels; optionally one (n,) array of each other kind.
 
-        Boxes are clipped to the input. Those without area or finite corners are skipped.
+        `size` is the batch's padded width and height. Boxes are clipped to it; those without area or finite corners
+        are skipped.
         """
         rows = [as_rows(image, 4, "each image's boxes") for image in _per_image(boxes, "boxes")]
-        counts = [len(image) for image in rows]
-        return self._assigner.assign(
-            np.concatenate([np.zeros((0, 4)), *rows]).T,
+        counts, corners = [len(image) for image in rows], np.concatenate([np.zeros((0, 4)), *rows]).T
+        if size is None and self.config.resize == "shortest" and (self.size < corners[2:].T).any():
+            raise InputError(
+                f"a box lies beyond {size_text(self.size)}. With `resize: shortest`, each batch has an input size of "
+                "its own; pass it as size=(width, height)"
+            )
+        return self._assign(
+            corners,
             np.array(counts, np.int64),
             as_indices(_column(classes, counts, "classes"), "`classes`", 0, _CLASS_STOP).astype(np.int32),
             as_flags(_column(ignored, counts, "ignored"), "`ignored`"),
-            InputSizes.same(self._size, len(counts)),
-            self._rescue_iou,
+            size,
         )
 
     def activate(self, outputs: ArrayLike) -> Floats:
@@ -71,14 +89,17 @@ class Encoder:
         squashed[...] = 0.5 + 0.5 * np.tanh(squashed / 2)  # the sigmoid, free of overflow
         return values
 
-    def decode(self, values: Targets | ArrayLike, slots: ArrayLike | None = None) -> Floats:
+    def decode(
+        self, values: Targets | ArrayLike, slots: ArrayLike | None = None, *, size: SizeLike | None = None
+    ) -> Floats:
         """Targets, or activated (..., n, 4) values at (n,) slots, → xyxy boxes in input pixels of the same shape.
 
-        Without `slots`, the values are those of all S slots, in the order of `anchors`.
+        Without `slots`, the values are those of all S slots, in the order of `anchors`. Targets know their own size.
         """
         if isinstance(values, Targets):
             return self._locate(values).decoded()
-        array, strips = as_numbers(values, "values").astype(np.float32, copy=False), self._assigner.priors.every_slot
+        assigner = self._assigner(size)
+        array, strips = as_numbers(values, "values").astype(np.float32, copy=False), assigner.priors.every_slot
         count = strips.shape[1]
         slot = np.arange(count) if slots is None else as_indices(slots, "slots", -count, count)
         try:
@@ -89,20 +110,54 @@ class Encoder:
             raise InputError(
                 f"values must have shape (..., {slot.size}, 4) for these slots, not {array.shape}"
             ) from None
-        return self._assigner.decode(array.reshape(-1, 4).T, strips.take(slot.ravel(), axis=1)).reshape(array.shape)
+        return assigner.decode(array.reshape(-1, 4).T, strips.take(slot.ravel(), axis=1)).reshape(array.shape)
 
     def slots(self, targets: Targets) -> Indices:
-        """(T,) each target's flat slot: its row in `anchors`."""
+        """(T,) each target's flat slot: its row in the anchors of its own image's input size."""
         return self._locate(targets).slots()
 
-    def dense(self, targets: Targets) -> list[DenseLevel]:
-        """The same targets as one set of (images, rows, columns, anchors) tensors per level."""
-        return densify(self._locate(targets))
+    def dense(self, targets: Targets, *, size: SizeLike | None = None) -> list[DenseLevel]:
+        """The same targets as one set of (images, rows, columns, anchors) tensors per level.
+
+        The tensors are those of one input size: by default the largest width and height among the images'. Smaller
+        images count as padded on the right and at the bottom. As the anchors of coarse levels move with the padding,
+        the boxes are then assigned afresh, as a trainer does with such a batch.
+        """
+        located = self._locate(targets)
+        own_sizes = located.assigner.priors.sizes
+        largest = max(width for width, _ in own_sizes), max(height for _, height in own_sizes)
+        common = largest if size is None else parse_size(size)
+        if not holds(common, largest):
+            raise InputError(f"size {size_text(common)} is smaller than these images' inputs, {size_text(largest)}")
+        if own_sizes != (common,):
+            corners, is_ignored = targets.box_xyxy.T.astype(np.float64), targets.box_code == Status.IGNORED
+            located = self._locate(self._assign(corners, targets.box_count, targets.box_class, is_ignored, common))
+        return densify(located)
+
+    def _assigner(self, size: SizeLike | None) -> Assigner:
+        return _checked_assigner(self.config, self.size if size is None else parse_size(size))
+
+    def _assign(
+        self, corners: Corners, counts: Counts, classes: Indices, ignored: Mask, size: SizeLike | None
+    ) -> Targets:
+        assigner = self._assigner(size)
+        inputs = InputSizes.same(assigner.priors.sizes[0], len(counts))
+        return assigner.assign(corners, counts, classes, ignored, inputs, self._rescue_iou)
 
     def _locate(self, targets: Targets) -> Located:
         if not isinstance(targets, Targets):
             raise InputError(f"expected the Targets that `encode` gives, or a batch's `targets`, not {type(targets)}")
         return Located(self.config, targets)
+
+
+@lru_cache(maxsize=64)
+def _checked_assigner(config: Config, size: Size) -> Assigner:
+    layout, usual = layout_of(config), config.resizing.usual_input
+    if layout.has_one_size and size != usual:
+        raise InputError(f"this detector's grids exist at size {size_text(usual)} alone")
+    for fault in input_faults(layout, size):
+        raise InputError(fault)
+    return assigner_for(config, (size,))
 
 
 def _per_image(values: Any, name: str) -> Iterable[Any]:

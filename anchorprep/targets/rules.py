@@ -7,13 +7,15 @@ from math import inf
 
 from anchorprep import limits
 from anchorprep.config.model import Adaptive, CellCoder, Config, Overlap, SideRatio
+from anchorprep.config.yaml_form import checked_types
 from anchorprep.errors import InputError
-from anchorprep.placement import Size, size_text
+from anchorprep.placement import PADDING_STEP, Size, size_text
 from anchorprep.targets.layouts.base import Layout
 from anchorprep.targets.layouts.table import LAYOUTS, layout_of
 
 
 def validate(config: Config, name: str = "config") -> Config:
+    config = checked_types(config, name)
     for fault in _faults(config):
         raise InputError(f"{name}: {fault}")
     return config
@@ -31,6 +33,10 @@ def _faults(config: Config) -> Iterator[str]:
     if sum(layout.counts) > limits.ANCHORS:
         yield f"`levels` hold {sum(layout.counts):,} anchors, over the limit of {limits.ANCHORS}; use fewer"
     yield from layout.faults()
+    if config.resize == "shortest" and not (layout.allows_any_input and PADDING_STEP % layout.size_step == 0):
+        yield "`resize: shortest` gives each image its own input size, which this detector cannot take; choose another"
+    if min(config.resizing.size) < 1:
+        yield f"`size` {size_text(config.resizing.size)} is outside the limits; each side must be at least 1"
     yield from input_faults(layout, config.resizing.usual_input)
     yield from _pairing_faults(config, layout)
     yield from _class_faults(config)

@@ -1,31 +1,184 @@
-"""Darknet's .cfg files."""
+"""Darknet: read a .cfg file, write it back, and print or take its [yolo] and [region] blocks."""
 
+from collections.abc import Callable
 from itertools import chain
+from typing import TypeVar
 
-from anchorprep.config.model import BestShape, CellCoder, Config, Level
-from anchorprep.trainers.syntax import flat, masks, number, numbers, yolo_anchors
+from msgspec.structs import replace
+
+from anchorprep.config.model import BestShape, CellCoder, Config, Level, Pair
+from anchorprep.errors import InputError, about
+from anchorprep.placement import Resize
+from anchorprep.targets.layouts.yolo import Yolo
+from anchorprep.trainers import listed
+from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, require_resize
+from anchorprep.trainers.darknet_cfg import CONVOLUTIONS, Cfg, Section
+from anchorprep.trainers.syntax import commented, flat, layout_for, number, numbers
+
+T = TypeVar("T")
+
+# Only AlexeyAB's fork and its successors know these. There, boxes that contest a slot all train it.
+_FORK_KEYS = {"iou_thresh", "scale_x_y", "new_coords", "iou_loss", "iou_normalizer", "max_delta", "nms_kind"}
+_DEFAULT_CLASSES = 20
+
+
+class DarknetFile(ModelFile):
+    suffixes = (".cfg",)
+
+    def __init__(self, path: str, data: bytes, strides: tuple[int, ...] | None) -> None:
+        super().__init__(path, data)
+        cfg = Cfg(self.text)
+        if not cfg.heads:
+            raise self.fault("has no [yolo] or [region] layer, so it is no anchor-based detector")
+        if cfg.net is None or not {"width", "height"} <= cfg.net.settings.keys():
+            raise self.fault("has no [net] with a `width` and `height`; for part of a file, use a preset and --anchors")
+        with about(path):
+            found = cfg.head_strides()
+        unknown = next((f" past [{layer.kind}] on line {layer.line + 1}" for layer in cfg.unknown_layers()), "")
+        self._strides = self.settled_strides(found, strides, unknown)
+        with about(path):
+            self.config = _detector(cfg, self._strides)
+            self.class_count = int(cfg.heads[0].number("classes", _DEFAULT_CLASSES))
+
+    def _text_with(self, config: Config) -> str:
+        cfg, layout = Cfg(self.text), Yolo(config)
+        for head, stride in zip(cfg.heads, self._strides):
+            mask, old_mask = layout.masks[config.strides.index(stride)], _mask(head)
+            cfg.set(head, "anchors", _in_cells(layout.listed, stride) if head.kind == "region" else flat(layout.listed))
+            if len(layout.listed) != head.number("num", 1):
+                cfg.set(head, "num", str(len(layout.listed)))
+            if mask != (old_mask if head.text("mask") else list(range(len(layout.listed)))):
+                cfg.set(head, "mask", numbers(mask, ","))
+            if len(mask) != len(old_mask):
+                if cfg.before(head).kind not in CONVOLUTIONS:
+                    raise self.fault(
+                        f"no convolution feeds the head on line {head.line + 1}, so its size is fixed; leave out -k"
+                    )
+                cfg.set(cfg.before(head), "filters", str(len(mask) * _outputs_per_anchor(head)))
+        return str(cfg)
+
+
+def _detector(cfg: Cfg, strides: list[int]) -> Config:
+    if len(cfg.heads) > 1 and any(head.kind == "region" for head in cfg.heads):
+        raise InputError("has a [region] layer beside other heads, which anchorprep cannot model")
+    if cfg.heads[0].kind == "region" and not cfg.heads[0].number("bias_match", 0):
+        raise InputError("without bias_match=1, [region] picks anchors by its predictions; set that key")
+    if any(head.text("iou_thresh_kind") not in (None, "iou") for head in cfg.heads):
+        raise InputError("has an `iou_thresh_kind` other than iou, which anchorprep cannot model")
+    is_fork = any(head.settings.keys() & _FORK_KEYS for head in cfg.heads)
+    also_above = _same_in_all(cfg, "iou_thresh", lambda head: min(head.number("iou_thresh", 1), 1)) if is_fork else None
+    has_new_coords = _same_in_all(cfg, "new_coords", lambda head: bool(head.number("new_coords", 0)))
+    heads = dict(sorted(zip(strides, cfg.heads), key=lambda pair: pair[0]))
+    config = Config(
+        size=(0, 0),
+        resize="stretch",
+        matcher=BestShape(also_above),
+        coder=CellCoder("sqrt" if has_new_coords else "log"),
+        levels=tuple(Level(stride, scale_xy=head.number("scale_x_y", 1)) for stride, head in heads.items()),
+    )
+    anchors = _same_in_all(cfg, "anchors", _anchors)
+    if cfg.heads[0].kind == "region":
+        anchors = list(listed.in_pixels(config, [anchors])[0])
+    return _with_net(Yolo(config).with_masks(anchors, [_mask(head) for head in heads.values()]), cfg)
+
+
+def _same_in_all(cfg: Cfg, key: str, read: Callable[[Section], T]) -> T:
+    first, *others = map(read, cfg.heads)
+    if any(other != first for other in others):
+        raise InputError(f"the heads differ in `{key}`, which anchorprep cannot model; make them agree")
+    return first
+
+
+def _anchors(head: Section) -> list[Pair]:
+    """Darknet reads the first `num`."""
+    values = head.numbers("anchors")
+    wanted = 2 * int(head.number("num", 1))
+    if not 0 < wanted <= len(values):
+        raise InputError(f"line {head.line + 1}: num={wanted // 2}, but `anchors` has {len(values)} numbers; mend one")
+    return listed.pairs(values[:wanted])
+
+
+def _mask(head: Section) -> list[int]:
+    return [int(position) for position in head.numbers("mask")] or list(range(int(head.number("num", 1))))
+
+
+def _outputs_per_anchor(head: Section) -> int:
+    box_values = 8 if head.kind == "gaussian_yolo" else head.number("coords", 4)  # a Gaussian head adds variances
+    return int(box_values + 1 + head.number("classes", _DEFAULT_CLASSES))
+
+
+def _with_net(config: Config, cfg: Cfg) -> Config:
+    """With the size and resize mode that the text states."""
+    net = cfg.net or cfg.sections[0]
+    if "width" not in net.settings and "height" not in net.settings:
+        return config
+    size = int(net.number("width", config.resizing.size[0])), int(net.number("height", config.resizing.size[1]))
+    resize: Resize = "letterbox" if net.number("letter_box", 0) else config.resize
+    return replace(config, size=size, resize=resize)
+
+
+def _in_cells(anchors: list[Pair], stride: int) -> str:
+    return numbers(side / stride for side in chain(*anchors))
+
+
+def read_paste(config: Config, paste: Paste) -> Config:
+    cfg = Cfg(paste.text)
+    cfg.heads = [head for head in cfg.heads if "anchors" in head.settings]
+    if not cfg.heads:
+        raise InputError("found no `anchors =` line; paste the [yolo] or [region] blocks")
+    config = _with_net(config, cfg)
+    values = _same_in_all(cfg, "anchors", lambda head: head.numbers("anchors"))
+    anchors = _anchors(cfg.heads[0]) if "num" in cfg.heads[0].settings else listed.pairs(values)
+    if cfg.heads[0].kind == "region":
+        return listed.with_items(config, [list(pair) for pair in anchors], paste.units or "cells")
+    if not any("mask" in head.settings for head in cfg.heads):
+        return listed.with_items(config, [list(pair) for pair in anchors], paste.units or "pixels")
+    if paste.units == "cells":
+        raise InputError("the anchors of [yolo] blocks are in pixels; leave out --anchor-units")
+    is_whole_file = cfg.net is not None and cfg.layers[0].kind in CONVOLUTIONS and len(cfg.layers) > 2 * len(cfg.heads)
+    strides = list(filter(None, cfg.head_strides())) if is_whole_file else listed.commented_strides(paste.text)
+    return listed.with_masks(config, anchors, [_mask(head) for head in cfg.heads], strides)
 
 
 def export(config: Config) -> str:
-    pairs = yolo_anchors(config, "darknet")
-    classes = len(config.classes) if config.classes else None
+    layout = layout_for(config, Yolo, "darknet", "yolov3")
+    require_resize(config, "darknet", ("stretch", *KEEPING_PROPORTIONS))
+    (width, height), letter_box = config.resizing.usual_input, int(config.resize != "stretch")
+    advice = (
+        "Merge these keys into the file's own blocks, by stride: those hold other keys that must stay. Or let "
+        "`anchorprep kmeans SOURCE -c FILE.cfg -o NEW.cfg` do it. "
+        f"In [net], they suit width {width}, height {height} and letter_box {letter_box}."
+    )
+    blocks = [_block(layout, level, mask) for level, mask in zip(config.levels, layout.masks)]
+    runs_fine_first = len(blocks) > 2 and (_iou_thresh(config) < 1 or config.coder == CellCoder("sqrt"))  # as in YOLOv4
+    return commented(advice, "\n" + "\n\n".join(blocks if runs_fine_first else blocks[::-1]))
 
-    def section(name: str, level: Level, lines: list[str]) -> str:
-        count = len(level.anchors)
-        filters = count * (classes + 5) if classes else f"{count} * (classes + 5)"
-        comment = f"# stride {level.stride}; the convolution before needs filters={filters}"
-        tail = [f"classes={classes}"] * bool(classes) + [f"num={len(pairs)}"]
-        tail += [f"scale_x_y = {number(level.scale_xy)}"] * (level.scale_xy != 1)
-        tail += ["new_coords=1"] * (config.coder == CellCoder("sqrt"))
-        return "\n".join([comment, f"[{name}]", *lines, *tail])
 
-    if len(config.levels) == 1:
-        (level,) = config.levels
-        cells = (side / (level.stride or 1) for side in chain(*level.anchors))
-        return section("region", level, [f"anchors = {numbers(cells)}"])
-    heads = [
-        section("yolo", level, [f"mask = {numbers(mask, ',')}", f"anchors = {flat(pairs)}"])
-        for level, mask in zip(config.levels, masks(config))
-    ]
-    is_v4 = isinstance(config.matcher, BestShape) and config.matcher.also_above is not None
-    return "\n\n".join(heads if is_v4 or config.coder == CellCoder("sqrt") else heads[::-1])
+def _iou_thresh(config: Config) -> float:
+    return (config.matcher.also_above if isinstance(config.matcher, BestShape) else None) or 1
+
+
+def _block(layout: Yolo, level: Level, mask: list[int]) -> str:
+    config = layout.config
+    filters = len(mask) * (len(config.classes) + 5) if config.classes else f"{len(mask)} * (classes + 5)"
+    lines = [f"# stride {level.stride}; the convolution before needs filters={filters}"]
+    is_region = len(config.levels) == 1 and config.matcher == BestShape() and not config.anchors
+    if is_region:
+        lines += ["[region]", f"anchors = {_in_cells(layout.listed, level.stride or 1)}"]
+    else:
+        lines += ["[yolo]", f"mask = {numbers(mask, ',')}", f"anchors = {flat(layout.listed)}"]
+    if config.classes:
+        lines.append(f"classes={len(config.classes)}")
+    lines.append(f"num={len(layout.listed)}")
+    if is_region:
+        lines.append("bias_match=1")
+    if level.scale_xy != 1:
+        lines.append(f"scale_x_y = {number(level.scale_xy)}")
+    if _iou_thresh(config) < 1:
+        lines.append(f"iou_thresh={number(_iou_thresh(config))}")
+    if config.coder == CellCoder("sqrt"):
+        lines.append("new_coords=1")
+    return "\n".join(lines)
+
+
+TRAINER = Trainer("darknet", export, r"\[(net|yolo|Gaussian_yolo|region)\]|\b(mask|width)\s*=", read_paste)

@@ -1,15 +1,29 @@
-"""keras-yolo3's anchors file."""
+"""keras-yolo3's anchors file: one line, with no room for a comment. Its masks are fixed in its code."""
 
 from anchorprep.config.model import Config
 from anchorprep.errors import InputError
-from anchorprep.trainers.syntax import flat, yolo_anchors
+from anchorprep.targets.layouts.yolo import Yolo
+from anchorprep.trainers.base import KEEPING_PROPORTIONS, Trainer, require_resize
+from anchorprep.trainers.syntax import flat, layout_for
+
+_FULL = [8, 16, 32], [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+_TINY = [16, 32], [[1, 2, 3], [3, 4, 5]]
+_MENDED_TINY = [16, 32], [[0, 1, 2], [3, 4, 5]]
 
 
 def export(config: Config) -> str:
-    pairs = yolo_anchors(config, "keras")
-    if [(level.stride, len(level.anchors)) for level in config.levels[::-1]] not in (
-        [(32, 3), (16, 3)],
-        [(32, 3), (16, 3), (8, 3)],
-    ):
-        raise InputError("keras takes three anchors for each of the strides 32, 16 and, optionally, 8; fit -c yolov3")
-    return flat(pairs)
+    layout = layout_for(config, Yolo, "keras", "yolov3")
+    if (config.strides, layout.masks) == _MENDED_TINY:
+        raise InputError(
+            "keras-yolo3's tiny model has the masks 1,2,3 and 3,4,5, so the boxes that prefer anchor 0 would get no "
+            "target; set its `anchor_mask` to [[3,4,5], [0,1,2]], and copy the list that `--to darknet` prints"
+        )
+    if (config.strides, layout.masks) not in (_FULL, _TINY):
+        raise InputError(
+            "keras takes three anchors for each of the strides 8, 16 and 32; fit -c yolov3 --resize letterbox"
+        )
+    require_resize(config, "keras", KEEPING_PROPORTIONS)
+    return flat(layout.listed)
+
+
+TRAINER = Trainer("keras", export)

@@ -1,10 +1,14 @@
-"""mmyolo's anchor generator."""
+"""mmyolo, which borrows mmdetection's generator and lists the levels the other way round."""
 
 from anchorprep.config.model import Config
+from anchorprep.trainers.base import Trainer
 from anchorprep.trainers.mmdet import yolo_generator
-from anchorprep.trainers.syntax import yolo_anchors
+from anchorprep.trainers.syntax import commented
 
 
 def export(config: Config) -> str:
-    yolo_anchors(config, "mmyolo")
-    return yolo_generator(config, "mmyolo", config.levels, "mmdet.YOLOAnchorGenerator")
+    advice = "Use this as model.bbox_head.prior_generator, and turn off YOLOAutoAnchorHook if the config has it."
+    return commented(advice, yolo_generator(config, "mmyolo", "mmdet.YOLOAnchorGenerator", coarse_first=False))
+
+
+TRAINER = Trainer("mmyolo", export)

@@ -1,11 +1,22 @@
 """PaddleDetection's YOLO configs."""
 
 from anchorprep.config.model import Config
-from anchorprep.trainers.syntax import masks, numbers, yolo_anchors
+from anchorprep.targets.layouts.yolo import Yolo
+from anchorprep.trainers import listed
+from anchorprep.trainers.base import Paste, Trainer, require_resize
+from anchorprep.trainers.syntax import commented, flattened, layout_for, lists, numbers_of, value_of
 
 
 def export(config: Config) -> str:
-    pairs = yolo_anchors(config, "paddle")
-    anchors = ", ".join(f"[{numbers(pair, ',')}]" for pair in pairs)
-    rows = ",".join(f"[{numbers(mask, ',')}]" for mask in masks(config)[::-1])
-    return f"# Set both keys in YOLOv3Head and in Gt2YoloTarget.\nanchors: [{anchors}]\nanchor_masks: [{rows}]"
+    layout = layout_for(config, Yolo, "paddle", "yolov3")
+    require_resize(config, "paddle", ("stretch",))
+    keys = f"anchors: {lists(layout.listed, ',')}", f"anchor_masks: {lists(layout.masks[::-1], ',')}"
+    return commented("Set both keys in YOLOv3Head and in Gt2YoloTarget.", *keys)
+
+
+def read_paste(config: Config, paste: Paste) -> Config:
+    masks = [[int(position) for position in flattened(mask)] for mask in value_of("anchor_masks", paste.text) or [[]]]
+    return listed.with_masks(config, listed.pairs(numbers_of("anchors", paste.text)), masks)
+
+
+TRAINER = Trainer("paddle", export, r"anchor_masks", read_paste, whole_pixels_only=True)

@@ -1,12 +1,21 @@
-"""Numbers and anchors as trainers write them."""
+"""Numbers and lists as trainers write them, in both directions."""
 
-from collections.abc import Iterable
-from itertools import accumulate
+import re
+from collections.abc import Iterable, Sequence
+from textwrap import wrap
+from typing import TypeVar
 
 from anchorprep.config.model import Config, Pair
 from anchorprep.errors import InputError
+from anchorprep.targets.layouts.base import Layout
 from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.layouts.yolo import Yolo
+
+L = TypeVar("L", bound=Layout)
+Nested = list["float | Nested"]
+
+_DEEPEST = 8  # a printed tensor has up to six levels of brackets
+_LARGEST = 1e6
 
 
 def number(value: float) -> str:
@@ -21,17 +30,123 @@ def flat(anchors: Iterable[Pair], between: str = ",  ") -> str:
     return between.join(numbers(pair, ",") for pair in anchors)
 
 
-def yolo_anchors(config: Config, trainer: str) -> list[Pair]:
-    if not isinstance(layout_of(config), Yolo):
-        raise InputError(f"{trainer} takes YOLO anchors, and cannot express those of {config.priors}")
-    return [pair for level in config.levels for pair in level.anchors]
+def lists(rows: Iterable[Iterable[float]], between: str = ", ") -> str:
+    """[[1, 2], [3, 4]]"""
+    return "[" + ", ".join(f"[{numbers(row, between)}]" for row in rows) + "]"
 
 
-def masks(config: Config) -> list[range]:
-    counts = layout_of(config).counts
-    return [range(stop - count, stop) for count, stop in zip(counts, accumulate(counts))]
+def commented(advice: str, *lines: str) -> str:
+    return "\n".join([*(f"# {line}" for line in wrap(advice, 110, break_on_hyphens=False)), *lines])
 
 
-def require_equal_levels(config: Config, trainer: str) -> None:
-    if len(set(layout_of(config).counts)) > 1:
-        raise InputError(f"{trainer} needs the same number of anchors on every level; refit with `anchorprep kmeans`")
+def layout_for(config: Config, kind: type[L], trainer: str, preset: str) -> L:
+    if not isinstance(layout := layout_of(config), kind):
+        raise InputError(f"{trainer}'s syntax cannot express {config.priors} anchors; it goes with -c {preset}")
+    return layout
+
+
+def yolo_rows(config: Config, trainer: str) -> list[tuple[Pair, ...]]:
+    """Each level's anchors, finest first, for a trainer that has no masks."""
+    layout = layout_for(config, Yolo, trainer, "yolov5")
+    if sorted(position for mask in layout.masks for position in mask) != list(range(len(layout.listed))):
+        raise InputError(
+            f"{trainer} puts each anchor on exactly one level, unlike these masks; refit with `anchorprep kmeans`"
+        )
+    require_equal_levels(layout, trainer)
+    return [layout.anchors_of(level) for level in config.levels]
+
+
+def require_equal_levels(layout: Layout, trainer: str) -> None:
+    if len(set(layout.counts)) > 1:
+        raise InputError(
+            f"{trainer} needs the same number of anchors on every level; refit such a config, without -k or with "
+            "--objective iou"
+        )
+
+
+def without_comments(text: str) -> str:
+    return re.sub(r"#.*", "", text)
+
+
+def nested(text: str) -> Nested:
+    """Numbers, in whatever brackets, with commas, semicolons or spaces between them."""
+    stack: list[Nested] = [[]]
+    for word in re.findall(r"[\[\]()]|[^\s,;\[\]()]+", text):
+        if word in "[(" and len(stack) <= _DEEPEST:
+            stack.append([])
+        elif word in "])" and len(stack) > 1:
+            inner = stack.pop()
+            stack[-1].append(inner)
+        elif word in "[]()":
+            raise InputError("the brackets do not pair up; paste the whole list")
+        else:
+            stack[-1].append(_pasted_number(word))
+    if len(stack) > 1:
+        raise InputError("the brackets do not pair up; paste the whole list")
+    return stack[0]
+
+
+def _pasted_number(word: str) -> float:
+    try:
+        if 0 <= float(word) <= _LARGEST:
+            return float(word)
+    except ValueError:
+        pass
+    raise InputError(f'{word[:50]!r} is not a positive number; paste numbers, such as "10,13, 16,30"')
+
+
+def flattened(values: "float | Nested") -> list[float]:
+    return [each for value in values for each in flattened(value)] if isinstance(values, list) else [values]
+
+
+def value_of(key: str, text: str) -> Nested | None:
+    """What follows `key=` or `key:`, up to the next word: the items of a list, or one number. None without the key."""
+    if not (found := re.search(rf"\b{key}['\"]?\s*[=:]", text := without_comments(text))):
+        return None
+    value = re.split(r"['\"]|\[?\b[A-Za-z_]{2,}|[{}!]", text[found.end() :], maxsplit=1)[0]
+    if re.match(r"\s*-\s", value):  # YAML's rows
+        value = "".join(f"[{row}]" for row in re.split(r"(?<!\S)-\s", value)[1:])
+    items = nested(_balanced(value))
+    return items[0] if len(items) == 1 and isinstance(items[0], list) else items
+
+
+def _balanced(text: str) -> str:
+    """Up to the bracket that closes the call or list in which the text stands."""
+    depth = 0
+    for position, letter in enumerate(text):
+        depth += (letter in "[(") - (letter in "])")
+        if depth < 0:
+            return text[:position]
+    return text
+
+
+def numbers_of(key: str, text: str) -> list[float]:
+    if not (values := flattened(value_of(key, text) or [])):
+        raise InputError(f"found no numbers for `{key}`; paste the whole setting, with its values written out")
+    return values
+
+
+def rows_of(key: str, text: str, levels: int) -> list[tuple[float, ...]]:
+    """A list for each level. One list alone serves them all."""
+    numbers_of(key, text)
+    items = value_of(key, text) or []
+    rows = [tuple(flattened(row)) for row in items] if isinstance(items[0], list) else [tuple(flattened(items))]
+    if len(rows) not in (1, levels):
+        raise wrong_level_count(len(rows), levels)
+    return rows if len(rows) == levels else rows * levels
+
+
+def wrong_level_count(pasted: int, levels: int) -> InputError:
+    return InputError(
+        f"these are for {pasted} levels, but the config has {levels}; give -c the trainer's own file, or a preset with "
+        f"{pasted} levels"
+    )
+
+
+def require_strides(config: Config, strides: Sequence[float]) -> None:
+    if len(strides) != len(config.levels):
+        raise wrong_level_count(len(strides), len(config.levels))
+    if sorted(strides) != config.strides:
+        raise InputError(
+            f"these are for the strides {numbers(strides)}, but the config has {config.strides}; change -c"
+        )

@@ -1,24 +1,48 @@
-"""The trainers whose syntax anchorprep prints."""
+"""The trainers whose syntax anchorprep prints and takes."""
 
-from importlib import import_module
+import re
 
 from msgspec.structs import replace
 
-from anchorprep.config.model import Config, Level
-from anchorprep.errors import InputError
+from anchorprep.config.model import Config, Pair
+from anchorprep.errors import InputError, about
+from anchorprep.targets.layouts.table import layout_of
+from anchorprep.trainers import darknet, detectron2, effdet, keras, listed, mmdet, mmyolo, paddle, torchvision, yolov5
+from anchorprep.trainers.base import Paste
+from anchorprep.trainers.syntax import without_comments
 
-TRAINERS = ("darknet", "yolov5", "mmdet", "mmyolo", "keras", "paddle", "torchvision")
-_WHOLE_PIXELS_ONLY = {"paddle"}
-
-
-def export(config: Config, trainer: str, whole_pixels: bool | None = None) -> str:
-    if whole_pixels is False and trainer in _WHOLE_PIXELS_ONLY:
-        raise InputError(f"{trainer} takes only whole pixels; leave out --no-round")
-    if whole_pixels or trainer in _WHOLE_PIXELS_ONLY:
-        config = replace(config, levels=tuple(map(_rounded, config.levels)))
-    return str(import_module(f"{__package__}.{trainer}").export(config))
+# A paste goes to the first whose sign it shows.
+_MODULES = (darknet, paddle, detectron2, effdet, torchvision, mmdet, yolov5, mmyolo, keras)
+TRAINERS = {module.TRAINER.name: module.TRAINER for module in _MODULES}
 
 
-def _rounded(level: Level) -> Level:
-    anchors = tuple((max(round(width), 1), max(round(height), 1)) for width, height in level.anchors)
-    return replace(level, anchors=anchors, sizes=tuple(max(round(size), 1) for size in level.sizes))
+def export(config: Config, name: str, whole_pixels: bool | None = None) -> str:
+    trainer = TRAINERS[name]
+    if whole_pixels is False and trainer.whole_pixels_only:
+        raise InputError(f"{name} takes only whole pixels; leave out --no-round")
+    text: str = trainer.export(config)  # its own refusals come first
+    if whole_pixels or trainer.whole_pixels_only:
+        text = trainer.export(_in_whole_pixels(config))
+    return text
+
+
+def with_pasted_anchors(config: Config, paste: Paste) -> Config:
+    """The config with the anchors, and any masks and size, that the text states. It is not yet validated."""
+    text = without_comments(paste.text)
+    readers = (each.read_paste for each in TRAINERS.values() if each.sign and re.search(each.sign, text))
+    with about("--anchors"):
+        return replace((next(readers, None) or listed.read_list)(config, paste), fitted=False)
+
+
+def _in_whole_pixels(config: Config) -> Config:
+    if not layout_of(config).allows_any_input:
+        raise InputError(f"{config.priors} anchors are not given in pixels; leave out --round")
+
+    def whole(pairs: tuple[Pair, ...]) -> tuple[Pair, ...]:
+        return tuple((max(round(width), 1), max(round(height), 1)) for width, height in pairs)
+
+    levels = [
+        replace(level, anchors=whole(level.anchors), sizes=tuple(max(round(size), 1) for size in level.sizes))
+        for level in config.levels
+    ]
+    return replace(config, anchors=whole(config.anchors), levels=tuple(levels))

@@ -1,11 +1,115 @@
-"""The model files of YOLOv5 and YOLOv7."""
+"""YOLOv5 and YOLOv7: read a model YAML, write it back, print its `anchors`, and take what the trainer prints."""
 
-from anchorprep.config.model import Config
-from anchorprep.trainers.syntax import flat, require_equal_levels, yolo_anchors
+import re
+from typing import Any
+
+import yaml
+from msgspec.structs import replace
+
+from anchorprep import limits
+from anchorprep.config.model import CellCoder, Config, Level, Pair, SideRatio
+from anchorprep.errors import InputError, about
+from anchorprep.targets.layouts.base import SMALLEST_ANCHOR
+from anchorprep.targets.layouts.listed import mean_area
+from anchorprep.targets.layouts.yolo import Yolo
+from anchorprep.trainers import listed
+from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, require_resize
+from anchorprep.trainers.syntax import commented, flat, flattened, nested, number, yolo_rows
+from anchorprep.trainers.yolov5_layers import head_strides
+
+_USUAL_SIZE, _USUAL_P6_SIZE, _P6_STRIDE = 640, 1280, 64
+
+
+class Yolov5File(ModelFile):
+    suffixes = (".yaml", ".yml")
+    states_size = False
+
+    def __init__(self, path: str, data: bytes, document: dict[str, Any], strides: tuple[int, ...] | None) -> None:
+        super().__init__(path, data)
+        if "anchors" not in document:
+            raise self.fault("has no `anchors`; anchor-free models, such as YOLOv8 and later, have none to fit")
+        with about(path):
+            found, unknown = head_strides([*document["backbone"], *document["head"]])
+        self._strides = self.settled_strides(found, strides, unknown)
+        self.class_count = int(classes) if (classes := str(document.get("nc"))).isdecimal() else None
+        self.has_anchors = isinstance(document["anchors"], list)
+        with about(path):
+            rows = self._rows(document["anchors"]) if self.has_anchors else self._placeholders(document["anchors"])
+
+        side = _USUAL_P6_SIZE if max(self._strides) >= _P6_STRIDE else _USUAL_SIZE
+        levels = tuple(Level(stride, scale_xy=2) for stride in sorted(self._strides))
+        blank = Config(
+            size=(side, side), resize="letterbox", matcher=SideRatio(), coder=CellCoder("sqrt"), levels=levels
+        )
+        self.config = Yolo(blank).with_groups([row for _, row in sorted(zip(self._strides, rows))])
+
+    def _rows(self, listed_rows: list[Any]) -> list[list[Pair]]:
+        """Each head's anchors. The trainer reverses rows that run against the strides."""
+        rows = [listed.pairs(flattened(nested(re.sub("['\"]", "", str(row))))) for row in listed_rows]
+        if len(rows) != len(self._strides) or len(set(map(len, rows))) > 1:
+            raise InputError(f"`anchors` must be {len(self._strides)} rows of equal length, one for each head")
+        growth = mean_area(rows[-1]) - mean_area(rows[0])
+        return rows[::-1] if growth * (self._strides[-1] - self._strides[0]) < 0 else rows
+
+    def _placeholders(self, count: Any) -> list[list[Pair]]:
+        if not (str(count).isdecimal() and 1 <= int(count) <= limits.ANCHORS):
+            raise InputError("`anchors` must be a row of numbers for each head, or the count of anchors in one")
+        return [[(SMALLEST_ANCHOR, SMALLEST_ANCHOR)] * int(count) for _ in self._strides]
+
+    def _text_with(self, config: Config) -> str:
+        by_stride = dict(zip(config.strides, yolo_rows(config, "yolov5")))
+        rows = [by_stride[stride] for stride in self._strides]
+        document: Any = yaml.compose(self.text, yaml.BaseLoader)  # its nodes know where they stand in the text
+        (node,) = (value for key, value in document.value if key.value == "anchors")
+        values, scalars = [side for row in rows for pair in row for side in pair], _scalars(node)
+        if self.has_anchors and len(scalars) == len(values):
+            edits = list(zip(scalars, map(number, values)))
+        elif self.has_anchors and all(row.flow_style for row in node.value):
+            edits = [(old, f"[{flat(row, ', ')}]") for old, row in zip(node.value, rows)]
+        elif self.has_anchors:
+            raise self.fault("the number of anchors can change only if each row is in brackets; leave out -k")
+        else:
+            edits = [(node, "[" + ", ".join(f"[{flat(row, ', ')}]" for row in rows) + "]")]
+        text = self.text
+        for old, new in reversed(edits):
+            text = text[: old.start_mark.index] + new + text[old.end_mark.index :]
+        return text
+
+
+def _scalars(node: Any) -> list[Any]:
+    return [node] if isinstance(node, yaml.ScalarNode) else [each for item in node.value for each in _scalars(item)]
+
+
+def read_paste(config: Config, paste: Paste) -> Config:
+    """Autoanchor's log line, or a printed tensor or array."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", paste.text)  # a log's colours
+    if logged := re.findall(r"img_size=(\d{1,5}),.*:(.*)", text):
+        side, anchors = logged[-1]  # the log has a line for each improvement
+        return listed.with_items(replace(config, size=(int(side), int(side))), nested(anchors), paste.units or "pixels")
+    if not (printed := re.search(r"(tensor|array)\((\[.*\])", text, re.DOTALL)):
+        raise InputError("found no anchors; paste the line of autoanchor's log that ends with them")
+    # A Detect layer's `anchors` are (levels, anchors, 2) in cells. No box, and so no anchor, is much over the input.
+    rows = [flattened(row) for row in nested(printed[2][1:-1])]
+    input_side = max(config.resizing.usual_input)
+    fit_as_cells = all(
+        max(row, default=0) * (stride or 1) <= 1.5 * input_side for row, stride in zip(rows, config.strides)
+    )
+    is_layers_own = printed[1] == "tensor" and re.match(r"\[\s*\[\s*\[\s*\d", printed[2]) and fit_as_cells
+    return listed.with_items(config, nested(printed[2]), paste.units or ("cells" if is_layers_own else None))
 
 
 def export(config: Config) -> str:
-    yolo_anchors(config, "yolov5")
-    require_equal_levels(config, "yolov5")
-    rows = [f"  - [{flat(level.anchors, ', ')}]  # stride {level.stride}" for level in config.levels]
-    return "\n".join(["# Train with --noautoanchor, or the trainer may refit these.", "anchors:", *rows])
+    rows = [
+        f"  - [{flat(row, ', ')}]  # stride {stride}"
+        for row, stride in zip(yolo_rows(config, "yolov5"), config.strides)
+    ]
+    require_resize(config, "yolov5", KEEPING_PROPORTIONS)
+    advice = (
+        "Put these in the model's YAML, and train with --cfg THAT.yaml --noautoanchor "
+        f"--img {max(config.resizing.size)}. Without --cfg, a checkpoint's own anchors stay. Remove any such key "
+        "from the hyp file, where it would replace these with placeholders."
+    )
+    return commented(advice, "anchors:", *rows)
+
+
+TRAINER = Trainer("yolov5", export, r"img_size=|[Aa]uto[Aa]nchor:|\b(tensor|array)\(", read_paste)

@@ -20,11 +20,14 @@ import msgspec
 
 from anchorprep import limits
 from anchorprep.errors import InputError, not_utf8
+from anchorprep.readers.coco.json_text import record_starts, without_nan
 from anchorprep.readers.coco.records import CUT_MARK, Tables, decode_tables
+from anchorprep.readers.foreign import WHAT_IS_READ
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
 PIECE_BYTES = 2 << 20
+_SAMPLE_BYTES = 1 << 18
 _BOUNDARY = re.compile(rb"\}\s*+,\s*+\{")
 
 
@@ -63,6 +66,15 @@ def is_gzipped(path: str) -> bool:
     return path.lower().endswith(".gz")
 
 
+def sample_of(path: str) -> bytes:
+    """The start of a file, unpacked; and its end too, if that can be reached. Empty if it cannot be read."""
+    with suppress(InputError), storage.open_binary(path) as file:
+        text, length = _Text(file, path), storage.size(path)
+        head = text.read(0, _SAMPLE_BYTES)
+        return head if is_gzipped(path) else head + text.read(max(length - _SAMPLE_BYTES, len(head)), _SAMPLE_BYTES)
+    return b""
+
+
 def decode_pieces(path: str, workers: Workers, piece_bytes: int = PIECE_BYTES) -> Iterator[Tables]:
     with storage.open_binary(path) as file:
         text = _Text(file, path)
@@ -91,11 +103,15 @@ def _document_start(text: _Text) -> int:
         raise not_utf8(text.path)
     first = head[start:].lstrip()[:1]
     if first == b"[":
-        raise InputError(f"{text.path}: this is a list, as detection results are; pass the COCO annotation file")
+        raise InputError(
+            f"{text.path}: this is a list, as detection results are; pass the COCO annotation file. {WHAT_IS_READ}"
+        )
     if not first and len(head) < 4096:
         raise InputError(f"{text.path}: the file is empty")
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{text.path}: this is a Git LFS pointer; run `git lfs pull` to get the file")
+    if first not in (b"{", b""):
+        raise InputError(f"{text.path}: not JSON, and of no other kind that is known. {WHAT_IS_READ}")
     return start
 
 
@@ -105,32 +121,54 @@ def _guess_piece(path: str, mark: int, piece_bytes: int) -> _Piece | None:
         cut = _cut_near(text, mark, piece_bytes) if mark else (_document_start(text), None)
         if cut:
             start, table = cut
-            return _piece_to(text, start, table, next(_ends(text, start, piece_bytes)))
+            return _piece_to(text, start, table, _guessed_end(text, start, piece_bytes))
     return None
 
 
 def _true_piece(text: _Text, start: int, table: str | None, piece_bytes: int) -> _Piece:
-    ends, wrong_cuts = _ends(text, start, piece_bytes), 0
-    end = next(ends)
-    while not (piece := _piece_to(text, start, table, end)):
-        *_, end = islice(ends, 2**wrong_cuts)  # doubling keeps the total work linear
-        wrong_cuts += 1
+    """The piece from a true boundary: to the guessed cut if that proves true, or else to one found by counting."""
+    guessed = _piece_to(text, start, table, _guessed_end(text, start, piece_bytes))
+    piece = guessed or _piece_to(text, start, table, _counted_end(text, start, table, piece_bytes))
+    if piece is None:
+        raise InputError(f"{text.path}: not valid JSON after byte {start:,} (brackets do not pair up); export it again")
     return piece
 
 
-def _ends(text: _Text, start: int, piece_bytes: int) -> Iterator[int | None]:
-    """The cuts after `start`, one near each multiple of piece_bytes that has one, then None."""
-    for mark in count((start // piece_bytes + 1) * piece_bytes, piece_bytes):
-        if mark - start > limits.JSON_PIECE_BYTES:
-            raise InputError(
-                f"{text.path}: no boundary between COCO records within the limit of "
-                f"{limits.JSON_PIECE_BYTES // limits.MIB} MiB after byte {start:,}; is this the right file?"
-            )
+def _next_mark(start: int, piece_bytes: int) -> int:
+    return (start // piece_bytes + 1) * piece_bytes
+
+
+def _guessed_end(text: _Text, start: int, piece_bytes: int) -> int | None:
+    """The first cut after `start`, near a multiple of piece_bytes; None if the file ends first."""
+    for mark in count(_next_mark(start, piece_bytes), piece_bytes):
+        _require_within_limit(text, start, mark)
         if not text.read(mark, 1):
             break
         if cut := _cut_near(text, mark, piece_bytes):
-            yield cut[0]
-    yield None
+            return cut[0]
+    return None
+
+
+def _counted_end(text: _Text, start: int, table: str | None, piece_bytes: int) -> int | None:
+    """The first true boundary after the next mark. Records that hold lists of objects defeat every guess."""
+    mark, further = _next_mark(start, piece_bytes) - start, max(piece_bytes // 8, 1)
+    while True:
+        window = text.read(start, mark + further)
+        starts = record_starts(window, is_in_table=table is not None)
+        if len(later := starts[starts >= mark]):
+            return start + int(later[0])
+        if len(window) < mark + further:
+            return None
+        _require_within_limit(text, start, start + len(window))
+        further *= 2  # doubling keeps the total work linear
+
+
+def _require_within_limit(text: _Text, start: int, position: int) -> None:
+    if position - start > limits.JSON_PIECE_BYTES:
+        raise InputError(
+            f"{text.path}: no boundary between COCO records within the limit of "
+            f"{limits.JSON_PIECE_BYTES // limits.MIB} MiB after byte {start:,}; is this the right file?"
+        )
 
 
 def _cut_near(text: _Text, mark: int, piece_bytes: int) -> tuple[int, str] | None:
@@ -181,7 +219,7 @@ def _decode(piece: bytes) -> Tables:
     try:
         tables = decode_tables(piece)
     except msgspec.DecodeError:
-        if (mended := _without_nan(piece)) == piece:
+        if (mended := without_nan(piece)) == piece:
             raise
         tables = decode_tables(mended)
     # The decoder keeps only the last of a repeated key. A second, slower look is needed only if a name recurs.
@@ -189,17 +227,3 @@ def _decode(piece: bytes) -> Tables:
         pairs = json.loads(piece.decode("latin-1"), object_pairs_hook=list, parse_int=len, strict=False)
         tables.begun = [key for key, _ in pairs if key in tables.begun]
     return tables
-
-
-def _without_nan(piece: bytes) -> bytes:
-    """Python writes NaN and Infinity, which JSON lacks. Empty text of the same length keeps byte positions true."""
-    unescaped = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in piece else piece
-    mended = bytearray(piece)
-    for word in (b"NaN", b"Infinity"):
-        quotes = counted = 0
-        for found in re.finditer(word, unescaped) if word[:1] in piece else ():
-            quotes, counted = quotes + unescaped.count(b'"', counted, found.start()), found.start()
-            if quotes % 2 == 0:  # outside any string
-                start = found.start() - piece.endswith(b"-", 0, found.start())
-                mended[start : found.end()] = b'""'.ljust(found.end() - start)
-    return bytes(mended)

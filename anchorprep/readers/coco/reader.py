@@ -1,6 +1,7 @@
 """COCO JSON, from a file or from a pycocotools object: join its three tables."""
 
 import os
+import re
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain, repeat
@@ -12,14 +13,18 @@ import numpy as np
 from anchorprep.annotations import Source
 from anchorprep.arrays import Array, Floats, Growing, run_heads
 from anchorprep.errors import InputError
-from anchorprep.readers.coco.pieces import decode_pieces
+from anchorprep.readers.coco.pieces import decode_pieces, sample_of
 from anchorprep.readers.coco.records import NO_ID, Id, Tables, convert_tables
+from anchorprep.readers.foreign import WHAT_IS_READ
 from anchorprep.readers.images import ImageIndex
-from anchorprep.readers.parsed import Parsed, ReadOptions, distinct_names, texts
+from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names, some_of, texts
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
 _BYTES_PER_BOX = 200  # a first guess at the room that a file's boxes need
+_MOST_FILES = 100  # of JSON, in a folder that might be COCO's
+_TABLE_KEY = re.compile(rb'"(images|annotations|categories|category_id|file_name)"\s*:')
+_CLEARLY_MORE = 2  # beside labels of another format, a COCO file is usually their copy, and counts only for half
 _WRONG_KINDS = {
     "rotated": "a `bbox` has five values, as rotated boxes do; export axis-aligned [x, y, width, height] boxes",
     "captions": "this is a captions file, without boxes; pass the instances file",
@@ -27,7 +32,23 @@ _WRONG_KINDS = {
 }
 
 
-def parse(path: str, files: list[str] | None, options: ReadOptions, workers: Workers) -> Parsed:
+def claim(folder: str, files: list[str]) -> Claim:
+    """Only the start and the end of each file are read, so the images are a rough count, and a low one."""
+    json_files = [name for name in files if name.lower().endswith((".json", ".json.gz"))]
+    if len(json_files) > _MOST_FILES:  # one for each image, as other formats have
+        return Claim([], 0)
+    samples = {name: sample_of(storage.join(folder, name)) for name in json_files}
+    coco = {name: sample for name, sample in samples.items() if len(set(_TABLE_KEY.findall(sample))) > 1}
+    return Claim(list(coco), sum(sample.count(b'"file_name"') for sample in coco.values()) // _CLEARLY_MORE)
+
+
+def parse_folder(folder: str, files: list[str], claim: Claim, options: ReadOptions, workers: Workers) -> Parsed:
+    if len(claim.files) > 1:
+        raise InputError(f"{folder}: holds several COCO files ({some_of(claim.files, 12)}); pass those that you mean")
+    return parse_file(os.path.join(folder, claim.files[0]), options, workers)
+
+
+def parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed:
     folder = storage.parent(path)
     # COCO keeps annotations/instances_val2017.json beside val2017/.
     split = os.path.basename(path).partition(".")[0].rpartition("_")[2]
@@ -43,12 +64,14 @@ def parse_coco_object(dataset: Any, options: ReadOptions) -> Parsed:
         tables = convert_tables(dataset)
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: not COCO annotations: {error}") from None
-    return _join(name, [tables], ImageIndex([options.images], options.images) if options.images else None)
+    parsed = _join(name, [tables], ImageIndex([options.images], options.images) if options.images else None)
+    parsed.source.files.clear()
+    return parsed
 
 
 def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, likely_boxes: int = 0) -> Parsed:
     pieces = []
-    kinds = (((), np.int64), ((), bool), ((), bool), ((4,), np.float64))
+    kinds = (((), np.int64), ((), bool), ((), bool), ((), bool), ((4,), np.float64))
     columns = [Growing(np.empty((*shape, likely_boxes), dtype)) for shape, dtype in kinds]
     for piece in stream:
         if piece.wrong_kind:
@@ -61,7 +84,9 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, like
         if (lists := sum(piece.begun.count(table) for piece in pieces)) > 1:
             raise InputError(f"{path}: the key `{table}` appears more than once at the top level; join its lists")
         if not lists:
-            raise InputError(f"{path}: not COCO annotations: there is no `{table}` list at the top level")
+            raise InputError(
+                f"{path}: not COCO annotations: there is no `{table}` list at the top level. {WHAT_IS_READ}"
+            )
 
     categories = _categories(path, chain.from_iterable(piece.categories for piece in pieces))
     class_names = distinct_names(categories.values(), categories)
@@ -70,7 +95,7 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, like
     rows = _first_listings(path, image_id, file_name, size)
     ids, file_name, size = image_id[rows].tolist(), file_name[rows], size[:, rows]
 
-    box_id, crowd, from_mask, corners = (column.values for column in columns)
+    box_id, crowd, rotated, from_mask, corners = (column.values for column in columns)
     without_id = np.flatnonzero(box_id == NO_ID)
     box_id[without_id] = without_id
     return Parsed(
@@ -87,7 +112,7 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, like
         record=None,
         corners=corners,
         ignored=crowd,
-        skip=np.zeros(len(box_id), np.uint8),
+        skip=rotated * np.uint8(Skip.ROTATED),
         repaired={"box_from_mask": from_mask},
     )
 

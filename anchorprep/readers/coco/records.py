@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from anchorprep.arrays import Array, Floats
+from anchorprep.arrays import Array, Floats, Mask
 from anchorprep.readers.masks import mask_box
-from anchorprep.readers.parsed import is_set, numbers, texts
+from anchorprep.readers.parsed import is_set, is_turned, numbers, texts
 
 NO_ID = np.iinfo(np.int64).min
 OTHER_TABLE = "other"
@@ -36,11 +36,17 @@ class _Category(Struct, gc=False):
     name: Any = None
 
 
+class _Attributes(Struct, gc=False):
+    rotation: Any = None  # CVAT's
+
+
 class _Annotation(Struct, gc=False, kw_only=True):
     image_id: Any = None
     category_id: Any = None
     id: Any = None
     iscrowd: Any = 0
+    ignore: Any = None
+    attributes: _Attributes | list[Any] | str | float | bool | None = None
 
 
 class _Box(Struct, gc=False, array_like=True, forbid_unknown_fields=True):
@@ -86,7 +92,7 @@ class Tables(Struct):
     file_names: list[str]
     box_image_id: Array  # (N,)
     box_category_id: Array
-    box_columns: tuple[Array, ...]  # id, crowd, from mask (N,), corners (4, N)
+    box_columns: tuple[Array, ...]  # id, crowd, rotated, from mask (N,), corners (4, N)
     wrong_kind: str | None  # "rotated", "captions" or "panoptic", if a record shows that
 
 
@@ -135,12 +141,20 @@ def _tables(document: _Document[Any], read_boxes: Callable[[list[Any]], tuple[Ar
         _narrowed(_ids([record.category_id for record in annotations])),
         (
             _box_ids(_ids([record.id for record in annotations])),
-            _flags([record.iscrowd for record in annotations]),
+            *_crowd_and_rotated(annotations),
             from_mask,
             corners,
         ),
         wrong_kind,
     )
+
+
+def _crowd_and_rotated(records: list[_Annotation]) -> tuple[Mask, Mask]:
+    crowd, rotated = _flags([record.iscrowd for record in records]), np.zeros(len(records), bool)
+    if [record for record in records if record.ignore or record.attributes]:  # most files have neither key
+        crowd |= _flags([record.ignore or 0 for record in records])
+        rotated = np.array([is_turned(getattr(record.attributes, "rotation", 0)) for record in records], bool)
+    return crowd, rotated
 
 
 def _plain_boxes(records: list[_Plain]) -> tuple[Array, Array, None]:

@@ -1,5 +1,7 @@
 """Pascal VOC: a folder of XML files, or a split list that picks some of them."""
 
+import re
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,24 +12,35 @@ from anchorprep.arrays import Array, Corners, Floats, Mask, joined, offsets_of, 
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
 from anchorprep.readers.images import ImageIndex, is_image, stem
-from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, texts
+from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, path_text, texts
 from anchorprep.readers.voc.xml import parse_files
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
 _FILES_PER_TASK = 400
+_SPLIT_NAME = re.compile(r"(train|training|trainval|val|valid|validation|eval|test|testing)([\W\d_].*)?", re.IGNORECASE)
 _ARRAY_COLUMNS = ("size", "counts", "corners", "difficult", "rotated")
 
 
-def parse(path: str, files: list[str] | None, options: ReadOptions, workers: Workers) -> Parsed | None:
-    if files is not None:
-        xml_files = list(filter(is_xml, files))
-        return parse_voc(path, path, xml_files, None, options, workers) if xml_files else None
+def claim(folder: str, files: list[str]) -> Claim:
+    xml_files = list(filter(is_xml, files))
+    return Claim(xml_files, len(xml_files))
+
+
+def parse_folder(folder: str, files: list[str], claim: Claim, options: ReadOptions, workers: Workers) -> Parsed:
+    return _parse(folder, folder, claim.files, None, options, workers)
+
+
+def parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed | None:
     if is_xml(path):
         raise InputError(f"{path}: pass the folder that holds the XML files, or a split list")
-    if near := annotations_near(path):
-        return parse_voc(path, *near, storage.read_text(path, limits.LIST_FILE_BYTES).splitlines(), options, workers)
-    return None
+    if not (near := annotations_near(path)):
+        return None
+    (folder, files), lines = near, storage.read_text(path, limits.LIST_FILE_BYTES).splitlines()
+    entries = [line for line in map(str.strip, lines) if line]
+    if 2 * len(files) < len(entries) and all(map(is_image, entries)):  # a YOLO list, and the XML files are strays
+        return None
+    return _parse(path, folder, files, lines, options, workers)
 
 
 def is_xml(name: str) -> bool:
@@ -49,7 +62,7 @@ def annotations_near(split_list: str) -> tuple[str, list[str]] | None:
     return None
 
 
-def parse_voc(
+def _parse(
     source: str, folder: str, files: list[str], lines: list[str] | None, options: ReadOptions, workers: Workers
 ) -> Parsed:
     """`files` are the XML files within `folder`, and `lines` those of the split list, if the source is one."""
@@ -63,8 +76,10 @@ def parse_voc(
         raise InputError(f"{folder}: two files have the image id {twice!r}; remove one")
     images = np.arange(len(ids)) if lines is None else _listed(source, lines, ids, folder)
 
-    # Class names and the origin come from the whole folder, so that all its splits agree.
+    # Class names and the origin come from the whole folder and from the splits beside it, so that all agree.
+    siblings = [] if options.classes and options.voc_origin is not None else _files_of_other_splits(folder)
     parts = workers.in_batches(parse_files, paths, _FILES_PER_TASK, "reading")
+    parts += workers.in_batches(partial(parse_files, skip_faulty=True), siblings, _FILES_PER_TASK, "other splits")
     size, counts, corners, difficult, rotated = joined(parts, _ARRAY_COLUMNS).values()
     declared = list(chain.from_iterable(part.file_names for part in parts))
     names = list(chain.from_iterable(part.names for part in parts))
@@ -77,9 +92,9 @@ def parse_voc(
     position = positions(counts)
     beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
     pictures = ImageIndex([options.images] if options.images else beside)
-    disagreement = f"{source}: has corners below 1, so it looks 0-based, but is read as 1-based; see --voc-origin"
+    disagreement = f"{source}: its corners look 0-based, but are read as 1-based; see --voc-origin"
     return Parsed(
-        source=Source(source, "voc", origin, {}, [source, *paths]),
+        source=Source(source, "voc", origin, {}, [source, *paths, *siblings]),
         class_names=list(classes),
         pictures=pictures,
         image_id=texts(ids)[images],
@@ -97,11 +112,28 @@ def parse_voc(
     )
 
 
+def _files_of_other_splits(folder: str) -> list[str]:
+    """For val/, those of train/ and test/ beside it. Likewise for val/Annotations."""
+    split, inner = folder, ""
+    if not _SPLIT_NAME.fullmatch(split.rpartition("/")[2]):
+        split, _, inner = folder.rpartition("/")
+    above, _, own_name = split.rpartition("/")
+    if not _SPLIT_NAME.fullmatch(own_name):
+        return []
+    try:
+        others = [name for name in storage.children(above or "/") if name != own_name and _SPLIT_NAME.fullmatch(name)]
+        places = [storage.join(above or "/", name, inner) for name in others]
+        return [f"{place}/{name}" for place in places for name in storage.walk(place) if is_xml(name)]
+    except PermissionError:  # then they are not this user's splits
+        return []
+
+
 def _origin(corners: Corners, size: Floats, rotated: Mask) -> int:
-    """The devkit counts from 1, so one valid box that starts below 1 shows that a set counts from 0."""
+    """The devkit numbers whole pixels from 1. So a valid box that starts below 1, or mostly fractions, mean 0."""
     low, high = corners[:2], corners[2:]
-    valid = np.isfinite(corners).all(axis=0) & ((high > low) & (high > 0) & ~((low >= size) & (size > 0))).all(axis=0)
-    return 0 if (valid & ~rotated & (low < 1).any(axis=0)).any() else 1
+    is_on_image = (high > low) & (high > 0) & ~((low >= size) & (size > 0))
+    valid = corners[:, np.isfinite(corners).all(axis=0) & is_on_image.all(axis=0) & ~rotated]
+    return 0 if (valid[:2] < 1).any() or 2 * np.count_nonzero(valid % 1) > valid.size else 1
 
 
 def _file_name(declared: str, image_id: str, pictures: ImageIndex) -> str:

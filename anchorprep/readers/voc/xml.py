@@ -11,7 +11,8 @@ from anchorprep import limits
 from anchorprep.arrays import Corners, Counts, Floats, Mask
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
-from anchorprep.readers.parsed import is_set, numbers
+from anchorprep.readers import foreign
+from anchorprep.readers.parsed import is_set, is_turned, numbers
 from anchorprep.runtime import storage
 
 
@@ -25,14 +26,25 @@ class VocFiles(Struct):
     rotated: Mask
 
 
-def parse_files(paths: Sequence[str]) -> VocFiles:
+def parse_files(paths: Sequence[str], skip_faulty: bool = False) -> VocFiles:
+    # huge_tree lets a text be over 10 MB, as an embedded image is. The file's own limit bounds it.
     parser = etree.XMLParser(
-        resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True, remove_blank_text=True
+        resolve_entities=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+        remove_blank_text=True,
+        huge_tree=True,
     )
     names: list[str] = []
     file_names, sizes, counts, corners, difficult, rotated = [], [], [], [], [], []
     for path in paths:
-        root = _root(path, parser)
+        try:
+            root = _root(path, parser)
+        except InputError:
+            if skip_faulty:
+                continue
+            raise
         file_name = width = height = None
         for element in root.iterchildren("filename", "size"):
             if element.tag == "filename":
@@ -53,6 +65,10 @@ def parse_files(paths: Sequence[str]) -> VocFiles:
                     flag = child.text
                 elif tag == "robndbox":
                     turned = True
+                elif tag == "attributes":
+                    turned |= any(
+                        is_turned(each.findtext("value")) for each in child if each.findtext("name") == "rotation"
+                    )
             for box in boxes or [{}]:
                 names.append(name)
                 corners += [box.get("xmin"), box.get("ymin"), box.get("xmax"), box.get("ymax")]
@@ -84,6 +100,8 @@ def _root(path: str, parser: Any) -> Any:
     if root.tag.startswith("{"):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
+    if root.tag == "annotations":
+        raise foreign.refusal(path, foreign.CVAT_XML)
     if root.tag.lower() != "annotation":
         raise InputError(f"{path}: not Pascal VOC: the root is <{root.tag}>, not <annotation>; move it elsewhere")
     return root

@@ -8,11 +8,15 @@ from msgspec import Struct
 from anchorprep import limits
 from anchorprep.arrays import Corners, Counts, Indices, Integers, Mask
 from anchorprep.errors import InputError
+from anchorprep.readers import foreign
 from anchorprep.readers.masks import enclosing_corners
 from anchorprep.readers.parsed import numbers
 from anchorprep.runtime import storage
 
 _BEYOND_NORMALISED = 2  # a box that is twice the image on both sides was not written as fractions
+_KITTI_COLUMNS = (15, 16)
+_FIVE_COLUMNS = "pass ground-truth labels, with the first five columns alone"
+TRACKS = f"seven columns, as a tracker writes with a confidence and a track id; {_FIVE_COLUMNS}"
 
 
 class Labels(Struct):
@@ -21,11 +25,12 @@ class Labels(Struct):
     box_class: Indices
     corners: Corners  # (4, N) as fractions of the image
     from_polygon: Mask
+    may_be_track: Mask  # seven columns that could be a triangle, or a box with a confidence and an id
 
 
 def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_columns: int | None) -> Labels:
     lines: list[int] = []
-    counts, words, polygons = [], [], []
+    counts, words, polygons, tracks = [], [], [], []
     for path in paths:
         before = len(lines)
         text = storage.read_text(path, limits.ANNOTATION_FILE_BYTES) if path else ""
@@ -35,6 +40,8 @@ def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_colu
             if len(row) != 5:
                 if len(row) >= 7 and len(row) % 2 and len(row) != pose_columns:
                     polygons.append(len(lines))
+                    if _may_be_track(row, f"{path}, line {line}"):
+                        tracks.append(len(lines))
                 row = _as_box_row(row, pose_columns, f"{path}, line {line}")
             lines.append(line)
             words += row
@@ -50,7 +57,7 @@ def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_colu
     known = class_count or limits.CLASSES
     for wrong, cause in (
         (
-            ~(classes >= 0) | (classes != np.floor(classes)),
+            classes != np.floor(classes),
             "the class {} is not a whole number from 0; write its index",
         ),
         (classes >= known, f"the class {{}} is past the last one, {known - 1}; add its name to the class names"),
@@ -60,22 +67,38 @@ def parse_labels(paths: Sequence[str | None], class_count: int | None, pose_colu
             first = int(wrong.argmax())
             path = paths[int(np.cumsum(counts).searchsorted(first, "right"))]
             raise InputError(f"{path}, line {lines[first]}: {cause.format(repr(words[5 * first][:50]))}")
-    from_polygon = np.zeros(len(lines), bool)
-    from_polygon[polygons] = True
-    corners = np.concatenate([centre - sides / 2, centre + sides / 2])
+    from_polygon, may_be_track = np.zeros((2, len(lines)), bool)
+    from_polygon[polygons], may_be_track[tracks] = True, True
     return Labels(
-        np.array(counts, np.int64), np.array(lines, np.int64), classes.astype(np.int32), corners, from_polygon
+        counts=np.array(counts, np.int64),
+        line=np.array(lines, np.int64),
+        box_class=np.maximum(classes, -1).astype(np.int32),  # −1 marks regions to leave out, and is no class
+        corners=np.concatenate([centre - sides / 2, centre + sides / 2]),
+        from_polygon=from_polygon,
+        may_be_track=may_be_track,
     )
+
+
+def _may_be_track(row: list[str], place: str) -> bool:
+    """An id of 0 or 1 may also be a triangle's last coordinate. A larger one cannot, and is refused at once."""
+    if len(row) != 7 or (values := numbers(row[1:]))[:4].max() > _BEYOND_NORMALISED:
+        return False
+    ids = [value for value in values[4:].tolist() if value.is_integer()]
+    if max(ids, default=0) >= _BEYOND_NORMALISED:
+        raise InputError(f"{place}: {TRACKS}")
+    return bool(ids)
 
 
 def _as_box_row(row: list[str], pose_columns: int | None, place: str) -> list[str]:
     """Class, centre and size from a row that does not have five columns."""
     if len(row) == pose_columns:
         return row[:5]
+    if len(row) in _KITTI_COLUMNS and row[0][0].isalpha():
+        raise foreign.refusal(place, foreign.KITTI)
     if len(row) < 5:
         return [row[0], *["nan"] * 4]
     if len(row) == 6:
-        raise InputError(f"{place}: six columns, as predictions with a confidence have; pass the ground-truth labels")
+        raise InputError(f"{place}: six columns: the last is a prediction's confidence or a track id; {_FIVE_COLUMNS}")
     if len(row) % 2 == 0:
         raise InputError(
             f"{place}: {len(row)} columns are no box or polygon; for poses, set kpt_shape in the data YAML"

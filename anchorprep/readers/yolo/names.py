@@ -8,7 +8,10 @@ from msgspec import Struct
 from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
+from anchorprep.readers.yolo.paths import PathFinder
 from anchorprep.runtime import storage, yaml_text
+
+_NULLS = ("", "~", "null", "Null", "NULL", "None")
 
 
 class Names(Struct, frozen=True):
@@ -30,14 +33,16 @@ def names_near(folder: str, files: list[str]) -> Names:
     for _ in range(3):
         found = [_file_names(f"{folder}/{name}") for name in files if is_names_file(name)]
         for path in (f"{folder}/{name}" for name in files if is_yaml(name) and "/" not in name):
-            if isinstance(document := yaml_text.load(path), dict) and "names" in document:
-                found.insert(0, yaml_names(path, document))
+            if "names" in (document := data_yaml(path)):
+                found.insert(0, stated_names(path, document, PathFinder(path)))
         if found := [names for names in found if names.names]:
             for other in found:
                 if other.names != found[0].names:
                     raise InputError(f"{found[0].file} and {other.file} list different class names; keep one of them")
             return found[0]
-        if not {"images", "labels", "train", "val", "valid", "test", "obj_train_data"} & {*folder.split("/")[-2:]}:
+        if not {"images", "labels", "train", "val", "valid", "test", "obj_train_data", "JPEGImages"} & {
+            *folder.split("/")[-2:]
+        }:
             break
         folder = storage.parent(folder)
         files = [name for name in storage.children(folder) if not storage.is_litter(name)]
@@ -49,20 +54,32 @@ def _file_names(path: str) -> Names:
     return Names(list(map(canonical, lines)), None, path)
 
 
-def yaml_names(path: str, document: dict[str, Any]) -> Names:
+def data_yaml(path: str) -> dict[str, Any]:
+    """Its keys that have a value."""
+    document = yaml_text.load(path)
+    return {key: value for key, value in document.items() if value not in _NULLS} if isinstance(document, dict) else {}
+
+
+def stated_names(path: str, document: dict[str, Any], finder: PathFinder) -> Names:
+    """Those of a data YAML or .data file: in it, or in a file that it names."""
     names, shape = document.get("names") or None, document.get("kpt_shape")
+    file = path
+    if isinstance(names, str):
+        if (found := finder.find(names, storage.is_file)) is None:
+            raise InputError(
+                f"{path}: `names` points to {names}, which does not exist; mend it, or list them as [cat, dog]"
+            )
+        names, file = _file_names(found).names, found
     try:
         if isinstance(names, dict):
             by_index = {int(index): name for index, name in names.items()}
             if not 0 <= min(by_index) <= max(by_index) < limits.CLASSES:
                 raise ValueError
             names = [by_index.get(index, "") for index in range(max(by_index) + 1)]
-        elif isinstance(names, str):
-            names = _file_names(storage.join(storage.parent(path), names)).names
         elif names is None and "nc" in document:
             names = [""] * min(int(document["nc"]), limits.CLASSES)
         pose_columns = 5 + int(shape[0]) * int(shape[1]) if shape else None
-        return Names(names and list(map(canonical, names)), pose_columns, path)
+        return Names(names and list(map(canonical, names)), pose_columns, file)
     except (ValueError, TypeError, AttributeError, LookupError):
         raise InputError(
             f"{path}: write `names` as [cat, dog] or {{0: cat, 1: dog}}, `nc` as a number, `kpt_shape` as [17, 3]"

@@ -10,35 +10,53 @@ from anchorprep.annotations import Source
 from anchorprep.arrays import Mask, joined, owners, positions
 from anchorprep.errors import InputError
 from anchorprep.readers.images import image_sizes
-from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, distinct_names, path_text, texts
-from anchorprep.readers.yolo.labels import Labels, parse_labels
-from anchorprep.readers.yolo.layout import folder_layout, is_text, list_layout, yaml_layout
+from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names, path_text, texts
+from anchorprep.readers.yolo.labels import TRACKS, Labels, parse_labels
+from anchorprep.readers.yolo.layout import folder_entries, is_text, label_files
+from anchorprep.readers.yolo.lists import Layout, data_file_layout, list_layout
+from anchorprep.readers.yolo.names import names_near
+from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
 _FILES_PER_TASK = 1000
 
 
-def parse(source: str, files: list[str] | None, options: ReadOptions, workers: Workers) -> Parsed:
-    if files is not None:
-        layout = folder_layout(source, files, options)
-    else:
-        layout = list_layout(source, options) if is_text(source) else yaml_layout(source, options)
-    images, labels = [image for image, _ in layout.entries], [label for _, label in layout.entries]
+def claim(folder: str, files: list[str]) -> Claim:
+    labels = label_files(folder, files)
+    return Claim(labels, len(labels))
+
+
+def parse_folder(folder: str, files: list[str], claim: Claim, options: ReadOptions, workers: Workers) -> Parsed:
+    root = storage.absolute(folder)
+    return _parse(folder, Layout(folder_entries(root, files, options), names_near(root, files)), options, workers)
+
+
+def parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed:
+    return _parse(
+        path, list_layout(path, options) if is_text(path) else data_file_layout(path, options), options, workers
+    )
+
+
+def _parse(source: str, layout: Layout, options: ReadOptions, workers: Workers) -> Parsed:
+    entries = list(dict.fromkeys(layout.entries))
+    images, labels = [image for image, _ in entries], [label for _, label in entries]
     if not any(labels):
-        raise InputError(f"{source}: holds no VOC .xml files or YOLO .txt labels; for COCO, pass the JSON file itself")
+        raise InputError(f"{source}: found no YOLO .txt labels for its images, beside them or in a `labels` folder")
     if not any(images) and not options.image_size:
         raise InputError(
             f"{source}: found no images for these labels, and their sizes are needed; pass --images DIR, or "
             "--image-size 640x480 if all have one size"
         )
     names = layout.names.names
-    if names is None and options.classes and not any(map(str.isdecimal, options.classes)):
-        names = list(options.classes)  # the labels' numbers can only mean these
+    if not any(names or ()) and options.classes and _labels_index(options):
+        names = list(options.classes)
     parse_files = partial(
         parse_labels, class_count=len(names) if names else None, pose_columns=layout.names.pose_columns
     )
     parts = workers.in_batches(parse_files, labels, _FILES_PER_TASK, "reading")
-    counts, line, box_class, corners, from_polygon = joined(parts, Labels.__struct_fields__).values()
+    counts, line, box_class, corners, from_polygon, may_be_track = joined(parts, Labels.__struct_fields__).values()
+    if len(may_be_track) and may_be_track.all():  # not every triangle can end on the image's edge
+        raise InputError(f"{source}: {TRACKS}")
     names = names or [""] * (int(box_class.max(initial=-1)) + 1)
     names = distinct_names(names, range(len(names)))
 
@@ -48,7 +66,7 @@ def parse(source: str, files: list[str] | None, options: ReadOptions, workers: W
     else:
         size = image_sizes(images, workers)
     corners *= np.tile(size, (2, 1)).repeat(counts, axis=1)
-    file_names = _relative([image or f"{str(label)[:-4]}.jpg" for image, label in layout.entries], ~orphan)
+    file_names = _relative([image or f"{str(label)[:-4]}.jpg" for image, label in entries], ~orphan)
     stems = [name.rpartition(".")[0] for name in file_names]
     namesakes = Counter(stems)
     files = [source, *layout.lists, *filter(None, [layout.names.file, *images, *labels])]
@@ -58,7 +76,7 @@ def parse(source: str, files: list[str] | None, options: ReadOptions, workers: W
         pictures=None,
         image_id=texts([stem if namesakes[stem] == 1 else name for stem, name in zip(stems, file_names)]),
         file_name=texts(file_names),
-        label_file=texts([label or image for image, label in layout.entries]),
+        label_file=texts([label or image for image, label in entries]),
         size=size,
         box_image=owners(counts),
         box_class=box_class,
@@ -68,7 +86,20 @@ def parse(source: str, files: list[str] | None, options: ReadOptions, workers: W
         ignored=np.zeros(len(line), bool),
         skip=orphan.repeat(counts) * np.uint8(Skip.NO_IMAGE),
         repaired={"box_from_polygon": from_polygon},
+        warnings=tuple(layout.warnings),
     )
+
+
+def _labels_index(options: ReadOptions) -> bool:
+    """Whether the labels of a set without names index the config's classes, even if those are digits.
+
+    They do, unless the config took those digits from such labels in the first place: as a subset of them, or after the
+    names of other sources.
+    """
+    classes = list(options.classes or ())
+    if options.subset == options.classes and all(map(str.isdecimal, classes)):
+        return False
+    return not (options.has_other_sources and "0" in classes[1:])
 
 
 def _relative(paths: list[str], kept: Mask) -> list[str]:

@@ -8,6 +8,7 @@ from anchorprep.targets.layouts.listed import Listed
 
 class Atss(Listed):
     name = "atss"
+    allows_any_input = True
 
     @property
     def size_step(self) -> int:

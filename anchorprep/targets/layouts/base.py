@@ -15,12 +15,24 @@ from anchorprep.placement import Size
 
 SMALLEST_ANCHOR = 0.01  # px
 BACKBONE_STRIDE = 32  # inputs are padded to this; coarser levels come from further convolutions, which round up
+# A fitted anchor's size, in strides. Smaller ones leave gaps between cells, and larger ones outgrow what a cell sees.
+_FEWEST_STRIDES, _MOST_STRIDES = 1, 12
+MOST_OBLONG = 20  # the largest ratio of sides from which a ladder starts
+_SHAPE_KEYS = ("anchors", "mask", "sizes", "ratios")
 
 
 class Grid(NamedTuple):
     rows: int
     columns: int
     anchors: int  # in each cell
+
+
+class Ladder(NamedTuple):
+    """Ascending values that a fit may move, such as a level's sizes. It keeps them apart, and the first in a range."""
+
+    rungs: Floats  # where the fit starts: as the trainer's stock anchors have them, whatever the config's own
+    lowest: float
+    highest: float
 
 
 class Layout(ABC):
@@ -30,9 +42,11 @@ class Layout(ABC):
     """
 
     name: ClassVar[str]  # the config's `priors`
-    shape_keys: ClassVar[tuple[str, ...]] = ("sizes", "ratios")  # what each level must give
+    shape_keys: tuple[str, ...] = ("sizes", "ratios")  # what each level must give
+    has_octaves: ClassVar[bool] = False  # levels may give `scales_per_octave`
     precision: ClassVar[type[np.floating[Any]]] = np.float32  # in which the trainer works out corners
     has_one_size: ClassVar[bool] = False  # the grids exist at the config's own size alone
+    allows_any_input: ClassVar[bool] = False  # anchors keep their pixels, so each image may have its own input size
     allows_one_cell_level: ClassVar[bool] = False  # `stride: null`
     allows_shape_matchers: ClassVar[bool] = False  # those of YOLO, which need anchors in the middle of cells
 
@@ -93,26 +107,62 @@ class Layout(ABC):
 
     def level_faults(self, level: Level, key: str) -> Iterator[str]:
         """What is wrong with one level, which messages call `key`. Only the first fault is drawn."""
-        given = tuple(name for name in ("anchors", "sizes", "ratios") if getattr(level, name))
-        if given != self.shape_keys:
+        if tuple(name for name in _SHAPE_KEYS if getattr(level, name)) != self.shape_keys:
             yield f"`{key}` needs `{'` and `'.join(self.shape_keys)}`, and no other shapes, with `priors: {self.name}`"
         if level.stride is None and not self.allows_one_cell_level:
             yield f"`{key}.stride` must be a number; `priors: {self.name}` has no level of one cell"
-        if min(sum(level.anchors, level.sizes + level.ratios)) < SMALLEST_ANCHOR:
+        if min(sum(level.anchors + self.config.anchors, level.sizes + level.ratios)) < SMALLEST_ANCHOR:
             yield f"`{key}` has a value under {SMALLEST_ANCHOR}; anchors are in input pixels"
+        if level.scales_per_octave != 1 and not self.has_octaves:
+            yield f"`{key}.scales_per_octave` means nothing with `priors: {self.name}`; leave it out"
 
     def faults(self) -> Iterator[str]:
         """What is wrong with the levels, alone or together."""
+        if self.config.anchors and self.shape_keys != ("mask",):
+            yield "`anchors` beside `levels` are for YOLO's masks to choose from; move them into the levels"
         for index, level in enumerate(self.levels):
             yield from self.level_faults(level, f"levels[{index}]")
 
     # Fitting
 
+    @abstractmethod
+    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
+        """The sizes and the ratios from which `with_ladders` makes k anchors."""
+
+    @abstractmethod
+    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
+        """The config with the anchors that these values give, in a form that the trainer can take."""
+
     def require_fittable(self, k: int) -> None:
         """Raise unless a fit can give this layout k anchors."""
-        raise InputError(
-            f"{self.name} anchors cannot be refitted: they follow from the detector's grids; score them with "
-            "`anchorprep check`, or fit a YOLO or retinanet config"
+        if k != sum(self.counts):
+            raise InputError(f"{self.name} has {sum(self.counts)} anchors, set by its config's form; leave out -k")
+
+    def size_ladder(self, count: int) -> Ladder:
+        """Sizes for the finest level, in pixels, that fill the span up to the next level's."""
+        stride = self.levels[0].stride or 1
+        if len(self.levels) == 1:
+            in_strides = 2.0 ** np.arange(1, count + 1)  # Faster R-CNN's, before feature pyramids
+        else:
+            in_strides = 4 * 2 ** (np.arange(count) / count) if count > 1 else np.array([8.0])
+        return Ladder(stride * in_strides, stride * _FEWEST_STRIDES, stride * _MOST_STRIDES)
+
+    @property
+    def level_factors(self) -> Floats:
+        """(L,) each level's stride over the finest one's. Levels often share a head, so sizes keep this proportion."""
+        strides = np.array(self.config.strides, np.float64)
+        factors: Floats = strides / strides[0]
+        return factors
+
+    def with_finer_level(self) -> Config | None:
+        """The config with a further level at half the finest stride, if the trainer could have one."""
+        finest = self.levels[0]
+        if not self.allows_any_input or not finest.stride or finest.stride % 2:
+            return None
+        anchors = tuple((width / 2, height / 2) for width, height in finest.anchors)
+        sizes = tuple(size / 2 for size in finest.sizes)
+        return self.with_levels(
+            [replace(finest, stride=finest.stride // 2, anchors=anchors, sizes=sizes), *self.levels]
         )
 
     def with_levels(self, levels: Sequence[Level]) -> Config:
@@ -123,6 +173,16 @@ def require_divisible(k: int, groups: int, what: str) -> None:
     if k % groups or k < 1:
         below = max(k // groups, 1) * groups
         raise InputError(f"{k} anchors do not divide among the config's {what}; use {below} or {below + groups}")
+
+
+def ratio_ladder(count: int) -> Ladder:
+    """Ratios of sides round 1, each twice the last: ½, 1, 2."""
+    return Ladder(2 ** (np.arange(count) - (count - 1) / 2), 1 / MOST_OBLONG, MOST_OBLONG)
+
+
+def stored(values: Floats, decimals: int) -> tuple[float, ...]:
+    """As a config holds them."""
+    return tuple(values.round(decimals).clip(min=SMALLEST_ANCHOR).tolist())
 
 
 def cell_numbers(cells: int) -> Floats:

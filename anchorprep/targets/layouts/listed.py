@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
-from anchorprep.arrays import Shapes
+from anchorprep.arrays import Floats, Shapes
 from anchorprep.config.model import Config, Level, Pair
 from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import Layout
+from anchorprep.targets.layouts.base import Ladder, Layout, ratio_ladder, stored
+
+T = TypeVar("T")
 
 
 class Listed(Layout):
@@ -27,12 +30,27 @@ class Listed(Layout):
 
     def faults(self) -> Iterator[str]:
         yield from super().faults()
-        if not ascend([level.anchors for level in self.levels]):
+        if not self.config.anchors and not ascend([level.anchors for level in self.levels]):
             yield "the `anchors` of `levels` are out of order; give the smallest ones to the smallest `stride`"
+
+    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
+        per_cell = max(self.counts) if k == sum(self.counts) else k // len(self.levels)
+        return self.size_ladder(1), ratio_ladder(per_cell)
+
+    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
+        """One size at each ratio. A level with fewer anchors than the others leaves out the last ratios."""
+        counts = self.counts if len(ratios) == max(self.counts) else [len(ratios)] * len(self.levels)
+        levels = zip(self.level_factors, counts)
+        return self.with_groups([at_ratios(sizes[0] * factor, ratios[:count]) for factor, count in levels])
 
     def with_groups(self, groups: Sequence[Sequence[Pair]]) -> Config:
         """The config with these anchors on its levels, finest first."""
         return self.with_levels([replace(level, anchors=tuple(group)) for level, group in zip(self.levels, groups)])
+
+
+def at_ratios(size: float, ratios: Floats) -> list[Pair]:
+    """Anchors of one √area, at these ratios of height to width."""
+    return list(zip(stored(size / np.sqrt(ratios), 2), stored(size * np.sqrt(ratios), 2)))
 
 
 def mean_area(anchors: Sequence[Pair]) -> float:
@@ -44,5 +62,5 @@ def ascend(groups: Sequence[Sequence[Pair]]) -> bool:
     return all(finer <= coarser for finer, coarser in pairwise(map(mean_area, groups)))
 
 
-def in_groups(anchors: Sequence[Pair], counts: Sequence[int]) -> list[list[Pair]]:
-    return [list(anchors[start:stop]) for start, stop in pairwise(accumulate(counts, initial=0))]
+def in_groups(items: Sequence[T], counts: Sequence[int]) -> list[list[T]]:
+    return [list(items[start:stop]) for start, stop in pairwise(accumulate(counts, initial=0))]

@@ -8,7 +8,15 @@ from msgspec.structs import replace
 from anchorprep.arrays import Floats, Shapes
 from anchorprep.config.model import Config, Level
 from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import BACKBONE_STRIDE, Layout, cell_numbers, require_divisible
+from anchorprep.targets.layouts.base import (
+    BACKBONE_STRIDE,
+    Ladder,
+    Layout,
+    cell_numbers,
+    ratio_ladder,
+    require_divisible,
+    stored,
+)
 
 _MOST_OBLONG = 100  # the largest ratio of sides that a fit gives
 
@@ -17,6 +25,7 @@ class RetinaNet(Layout):
     """A size is √area in pixels, and a ratio is height / width."""
 
     name = "retinanet"
+    allows_any_input = True
 
     @property
     def size_step(self) -> int:
@@ -44,13 +53,6 @@ class RetinaNet(Layout):
     def ratio_count(self) -> int:
         return len(self.levels[0].ratios)
 
-    @property
-    def level_factors(self) -> Floats:
-        """(L,) each level's stride over the finest one's. A fit keeps sizes in this proportion."""
-        strides = np.array(self.config.strides, np.float64)
-        factors: Floats = strides / strides[0]
-        return factors
-
     def size_count(self, k: int) -> int:
         """The sizes on each level that make k anchors in all."""
         return k // len(self.levels) // self.ratio_count
@@ -59,13 +61,15 @@ class RetinaNet(Layout):
         levels = len(self.levels)
         require_divisible(k, levels * self.ratio_count, f"{levels} levels × {self.ratio_count} ratios")
 
-    def with_pyramid(self, sizes: Floats, ratios: Floats) -> Config:
-        """The config with these sizes on its finest level, and these ratios on all."""
+    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
+        return self.size_ladder(self.size_count(k)), ratio_ladder(self.ratio_count)
+
+    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
         ratios = ratios.clip(1 / _MOST_OBLONG, _MOST_OBLONG).round(3)
         sizes = np.maximum(sizes, 2 * _longest_over_size(ratios))  # no half-side may round to 0
         return self.with_levels(
             [
-                replace(level, sizes=tuple((sizes * factor).round(2).tolist()), ratios=tuple(ratios.tolist()))
+                replace(level, sizes=stored(sizes * factor, 2), ratios=stored(ratios, 3))
                 for level, factor in zip(self.levels, self.level_factors)
             ]
         )

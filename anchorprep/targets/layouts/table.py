@@ -10,7 +10,9 @@ LAYOUTS = {
     "yolo": "Yolo",
     "atss": "Atss",
     "retinanet": "RetinaNet",
+    "efficientdet": "EfficientDet",
     "ssd": "Ssd",
+    "ssdlite": "SsdLite",
     "tinyssd": "TinySsd",
 }
 

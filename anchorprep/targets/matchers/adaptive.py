@@ -11,7 +11,7 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Mask
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Adaptive
-from anchorprep.targets.matchers.pairs import Boxes, Candidates, Match, Matcher, Pairs, best_per_slot
+from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, best_per_slot
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors, Strips
 
@@ -19,6 +19,8 @@ _MARGIN = 0.01  # px by which a slot's centre must be inside the box
 
 
 class AdaptiveMatcher(Matcher):
+    no_claim = "no_anchor_centre_inside"
+
     def __init__(self, rule: Adaptive, priors: Priors) -> None:
         self._priors, self._nearest, self._windows = priors, rule.nearest, Windows(priors)
         # The cell in the i-th nearest column and j-th nearest row has i · j − 1 cells at least as near. So only
@@ -29,6 +31,10 @@ class AdaptiveMatcher(Matcher):
     def candidates(self, boxes: Boxes) -> Candidates:
         overlapping = self._windows.candidates(boxes)
         return overlapping._replace(above=lambda floor: self._centred_inside(overlapping.above(floor), boxes))
+
+    def appraise(self, boxes: Boxes) -> Appraisal:
+        is_selected = np.bincount(self._selected(boxes).box, minlength=boxes.total) > 0
+        return Appraisal(self._windows.best_iou(boxes), is_selected, is_selected)
 
     def match(self, boxes: Boxes) -> Match:
         pairs = self._selected(boxes)

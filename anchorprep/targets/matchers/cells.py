@@ -5,7 +5,8 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Mask
 from anchorprep.boxes import shape_iou, sides_of
 from anchorprep.config.model import BestShape, SideRatio
-from anchorprep.targets.matchers.pairs import Boxes, Candidates, Match, Matcher, Pairs, winners
+from anchorprep.targets.layouts.yolo import Yolo
+from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, winners
 from anchorprep.targets.priors import Priors
 
 
@@ -42,29 +43,55 @@ class _CellMatcher(Matcher):
 class BestShapeMatcher(_CellMatcher):
     """YOLOv2 to v4: the anchor with the best shape IoU."""
 
+    no_claim = "anchor_in_no_mask"
     boxes_at_once = 8192  # a box makes few pairs
 
     def __init__(self, rule: BestShape, priors: Priors) -> None:
         super().__init__(priors)
         self._also_above = rule.also_above
+        layout = Yolo(priors.layout.config)
+        # With masks, a box chooses among all the listed anchors, and each is the shape of any number of levels.
+        self._has_masks = bool(layout.config.anchors)
+        self._listed = np.array(layout.listed, np.float32).T  # (2, P)
+        self._listed_as = np.concatenate(layout.masks)  # (K,) each shape's position in that list
+
+    def appraise(self, boxes: Boxes) -> Appraisal:
+        is_matched = np.ones(boxes.total, bool)
+        if self._has_masks:
+            is_matched = np.bincount(self._chosen(boxes, self._shape_iou(boxes))[0], minlength=boxes.total) > 0
+        return Appraisal(None, is_matched, is_matched)
 
     def match(self, boxes: Boxes) -> Match:
         iou = self._shape_iou(boxes)
-        box, best = np.arange(boxes.total), iou.argmax(axis=1)
-        if self._also_above is None:
-            pairs = self._in_own_cell(boxes, iou, box, best)
-            return Match(pairs.take(winners(pairs.key, pairs.box.take)))  # the last box keeps a contested slot
-        is_matched = iou > self._also_above
-        is_matched[box, best] = True
-        return Match(self._in_own_cell(boxes, iou, *is_matched.nonzero()))
+        pairs = self._in_own_cell(boxes, iou, *self._chosen(boxes, iou))
+        if self._also_above is not None:
+            return Match(pairs)  # boxes share slots
+        return Match(pairs.take(winners(pairs.key, pairs.box.take)))  # the last box keeps a contested slot
+
+    def _chosen(self, boxes: Boxes, iou: Floats) -> tuple[Indices, Indices]:
+        """Each box beside each shape that it picks. `iou` is that with the levels' shapes."""
+        if not self._has_masks and self._also_above is None:
+            return np.arange(boxes.total), iou.argmax(axis=1)
+        listed_iou = shape_iou(sides_of(boxes.corners)[:, None], self._listed[:, :, None]).T if self._has_masks else iou
+        is_chosen = listed_iou.argmax(axis=1)[:, None] == self._listed_as
+        if self._also_above is not None:
+            is_chosen |= iou > self._also_above
+        box, shape = is_chosen.nonzero()
+        return box, shape
 
 
 class SideRatioMatcher(_CellMatcher):
     """YOLOv5: every anchor whose sides are within a factor of the box's, in its own cell and two neighbours."""
 
+    no_claim = "no_anchor_within_limit"
+
     def __init__(self, rule: SideRatio, priors: Priors) -> None:
         super().__init__(priors)
         self._limit = rule.limit
+
+    def appraise(self, boxes: Boxes) -> Appraisal:
+        is_matched = np.asarray(self._within_limit(boxes).any(axis=0))
+        return Appraisal(None, is_matched, is_matched)
 
     def match(self, boxes: Boxes) -> Match:
         box, shape = self._within_limit(boxes).T.nonzero()

@@ -13,7 +13,16 @@ from anchorprep.arrays import Counts, Indices, contains, offsets_of, owners, ran
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Overlap
 from anchorprep.targets.matchers.greedy import match_one_to_one
-from anchorprep.targets.matchers.pairs import Boxes, Candidates, Match, Matcher, Pairs, best_per_slot, winners
+from anchorprep.targets.matchers.pairs import (
+    Appraisal,
+    Boxes,
+    Candidates,
+    Match,
+    Matcher,
+    Pairs,
+    best_per_slot,
+    winners,
+)
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors
 
@@ -21,6 +30,8 @@ _ROWS_AT_ONCE = 1 << 18
 
 
 class OverlapMatcher(Matcher):
+    no_claim = "overlaps_no_anchor"
+
     def __init__(self, rule: Overlap, priors: Priors) -> None:
         self._priors, self._rule, self._windows = priors, rule, Windows(priors)
         self._positive = np.float32(rule.positive)
@@ -28,6 +39,10 @@ class OverlapMatcher(Matcher):
 
     def candidates(self, boxes: Boxes) -> Candidates:
         return self._windows.candidates(boxes)
+
+    def appraise(self, boxes: Boxes) -> Appraisal:
+        best = self._windows.best_iou(boxes)
+        return Appraisal(best, best >= self._positive, best > 0)
 
     def match(self, boxes: Boxes) -> Match:
         candidates = self.candidates(boxes)
@@ -58,7 +73,8 @@ class OverlapMatcher(Matcher):
             return match_one_to_one(candidates, boxes.first_key, 0)
         ties = pairs.take(_best_ties(pairs, boxes))
         claims = ties.take(winners(ties.box, lambda rows: -ties.key[rows]))  # each box claims its first best slot
-        return claims.take(winners(claims.key, lambda rows: claims.box[rows]))
+        precedence = claims.box if self._rule.best_slot == "last_box" else -claims.box
+        return claims.take(winners(claims.key, precedence.take))
 
     def _with_rivals(self, positives: Pairs, boxes: Boxes) -> Pairs:
         """Correct the owners of forced slots under the thresholds, where the windows of other boxes do not reach."""

@@ -66,7 +66,16 @@ class Candidates(NamedTuple):
     are_few: bool = False  # so few that listing them all at once costs least
 
 
+class Appraisal(NamedTuple):
+    """How each box fares with the anchors, whatever the other boxes do."""
+
+    placed_iou: Floats | None  # the best with an anchor where it lies; None if the matcher goes by shape
+    is_matched: Mask  # it meets the matcher's own threshold
+    has_claim: Mask  # it would get a target if it were alone, if only a forced one
+
+
 class Matcher(ABC):
+    no_claim: str  # why a box can have no target, even alone
     boxes_at_once = 1024  # enough to spread NumPy's overhead, few enough that the pairs stay in the CPU's cache
 
     @abstractmethod
@@ -76,6 +85,9 @@ class Matcher(ABC):
     @abstractmethod
     def candidates(self, boxes: Boxes) -> Candidates:
         """Where this rule lets a box be rescued."""
+
+    @abstractmethod
+    def appraise(self, boxes: Boxes) -> Appraisal: ...
 
 
 def winners(keys: Integers, rank_of: Callable[[Indices], Array]) -> Indices:

@@ -1,0 +1,51 @@
+"""EfficientDet, as effdet and Google's automl have it: a few shapes, each at several scales within an octave."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from anchorprep.arrays import Floats, Shapes
+from anchorprep.config.model import Config, Level
+from anchorprep.placement import Size
+from anchorprep.targets.layouts.base import BACKBONE_STRIDE, Ladder, Layout, ratio_ladder
+from anchorprep.targets.layouts.listed import at_ratios
+
+
+class EfficientDet(Layout):
+    """`anchors` are those of the first scale, in pixels. Cells share the input equally, and anchors grow with them."""
+
+    name = "efficientdet"
+    shape_keys = ("anchors",)
+    has_octaves = True
+    precision = np.float64
+
+    @property
+    def size_step(self) -> int:
+        return min(BACKBONE_STRIDE, self.largest_stride)
+
+    def anchors_per_cell(self, level: Level) -> int:
+        return len(level.anchors) * level.scales_per_octave
+
+    def sides(self, level: Level, size: Size) -> Shapes:
+        grid = self.grid(level, size)
+        true_stride = np.array(size) / (grid.columns, grid.rows)
+        anchors = np.array(level.anchors) * (true_stride / (level.stride or 1))
+        scales = 2 ** (np.arange(level.scales_per_octave) / level.scales_per_octave)
+        sides: Shapes = (scales[:, None, None] * anchors).reshape(-1, 2).T  # the scale is the outer loop
+        return sides
+
+    def centres(self, level: Level, input_side: int, cells: int) -> Floats:
+        return (np.arange(cells) + 0.5) * (input_side / cells)
+
+    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
+        first_size = self.size_ladder(self.levels[0].scales_per_octave)
+        return first_size._replace(rungs=first_size.rungs[:1]), ratio_ladder(len(self.levels[0].anchors))
+
+    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
+        """The trainer sets the scales within an octave, and gives every level the same shapes."""
+        finest = np.array(at_ratios(sizes[0], ratios))
+        return self.with_levels(
+            [
+                replace(level, anchors=tuple(map(tuple, (finest * factor).round(6).tolist())))
+                for level, factor in zip(self.levels, self.level_factors)
+            ]
+        )

@@ -1,0 +1,83 @@
+"""What each trainer's module provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from anchorprep.config.model import Config
+from anchorprep.errors import InputError
+from anchorprep.placement import Resize, Resizing
+
+KEEPING_PROPORTIONS: tuple[Resize, ...] = ("letterbox", "pad")  # these two give boxes the same shapes
+
+
+class Paste(NamedTuple):
+    text: str
+    units: str | None  # "pixels", "cells" of each anchor's own level, or None if the user did not say
+
+
+class Trainer(NamedTuple):
+    name: str
+    export: Callable[[Config], str]  # raises InputError for anchors that it cannot express
+    sign: str | None = None  # a regular expression that marks a paste as being in this trainer's syntax
+    read_paste: Callable[[Config, Paste], Config] | None = None
+    whole_pixels_only: bool = False
+
+
+class ModelFile(ABC):
+    """A trainer's own description of a detector. It is parsed, and never run."""
+
+    suffixes: tuple[str, ...]
+    config: Config
+    class_count: int | None
+    has_anchors: bool = True  # if not, the config holds placeholders
+    states_size: bool = True  # if not, the config has the trainer's usual one
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self._data = path, data
+        self.text = data.decode(errors="surrogateescape")  # comments keep their bytes, in any encoding
+
+    def require_input(self, resizing: Resizing) -> None:
+        """Only the anchors are written back, so they must be fitted for the input that the file gives its trainer."""
+        own = self.config.resizing
+        is_same_mode = resizing.mode == own.mode or {resizing.mode, own.mode} <= {*KEEPING_PROPORTIONS}
+        if not is_same_mode or (self.states_size and resizing.size != own.size):
+            raise self.fault(
+                f"trains at {own if self.states_size else own.mode}, so anchors for {resizing} would not suit it; "
+                "change the file instead of passing --size or --resize, or write --format anchorprep"
+            )
+
+    def rewritten(self, config: Config) -> bytes:
+        """The file with the config's anchors, and all else as it was."""
+        if (config.anchors, config.levels) == (self.config.anchors, self.config.levels):
+            return self._data
+        return self._text_with(config).encode(errors="surrogateescape")
+
+    @abstractmethod
+    def _text_with(self, config: Config) -> str: ...
+
+    def fault(self, cause: str) -> InputError:
+        return InputError(f"{self.path}: {cause}")
+
+    def settled_strides(self, found: list[float | None], given: tuple[int, ...] | None, unknown: str) -> list[int]:
+        """The heads' strides in the file's order. `unknown` names the layer that hides any of them."""
+        if given is not None and len(given) != len(found):
+            raise self.fault(f"has {len(found)} heads, but --strides gives {len(given)}")
+        strides = [int(stride) for stride in given or found if stride is not None and stride >= 1 and stride % 1 == 0]
+        if len(strides) < len(found):
+            raise self.fault(
+                f"cannot tell the heads' strides{unknown}; give them in the file's order, as --strides 8,16,32"
+            )
+        if len(set(strides)) < len(strides):
+            raise self.fault(f"two heads have one stride ({strides}), which anchorprep cannot model; see --strides")
+        return strides
+
+
+def require_resize(config: Config, trainer: str, modes: tuple[Resize, ...]) -> None:
+    """Fitted anchors suit the boxes as one resize mode shapes them, and would be wrong under another."""
+    if config.fitted and config.resize not in modes:
+        size = " --size 1333x800" if modes[0] == "shortest" else ""
+        raise InputError(
+            f"these anchors were fitted with resize {config.resize}, but {trainer} uses {modes[0]}, which shapes the "
+            f"boxes differently; refit with `anchorprep kmeans SOURCE -c CONFIG --resize {modes[0]}{size}`"
+        )

@@ -1,0 +1,9 @@
+# YOLOv7-tiny, as its PyTorch trainer assigns with loss_ota: 0. OTA picks among these same slots.
+size: [640, 640]
+resize: letterbox
+matcher: {type: side_ratio, limit: 4}
+coder: {type: cell, size: sqrt}
+levels:
+  - {stride: 8, anchors: [[10, 13], [16, 30], [33, 23]], scale_xy: 2}
+  - {stride: 16, anchors: [[30, 61], [62, 45], [59, 119]], scale_xy: 2}
+  - {stride: 32, anchors: [[116, 90], [156, 198], [373, 326]], scale_xy: 2}
