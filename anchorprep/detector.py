@@ -94,6 +94,8 @@ def load_detector(
 def _resized(config: Config, size: SizeLike | None, resize: str | None) -> Config:
     if resize is not None:
         require_choice(resize, "resize", RESIZE_MODES)
+        if config.resize == "shortest" != resize:  # that size was two limits, and is no input
+            config = replace(config, size=parse_size(min(config.resizing.usual_input)))
         config = replace(config, resize=resize)
     return config if size is None else replace(config, size=parse_size(size))
 

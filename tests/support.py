@@ -114,6 +114,16 @@ def random_coco(images, seed=0):
     return document
 
 
+def clusters(counts, spread=0.05, name="ant", path="set.json", seed=0):
+    """A COCO file with so many boxes round each (width, height), each alone in an image of 416 × 416."""
+    random = np.random.default_rng(seed)
+    sides = np.repeat(list(counts), list(counts.values()), axis=0)
+    sides = (sides * random.lognormal(0, spread, sides.shape)).clip(max=410)
+    low = random.random(sides.shape) * (415 - sides)
+    boxes = [(str(image), name, *corners) for image, corners in enumerate(np.c_[low, low + sides].round(2).tolist())]
+    return write_coco(coco({box[0]: (416, 416) for box in boxes}, boxes), path)
+
+
 def boxes_of(annotations):
     names = annotations.file_name.repeat(annotations.box_count)
     return sorted(

@@ -99,3 +99,28 @@ def test_fitted_anchors_refuse_another_input(change):
     with pytest.raises(InputError, match=r"refit.*--keep-anchors"):
         load_config(path, **change)
     assert load_config(path, keep_anchors=True, **change).levels == load_config(path, size=416).levels
+
+
+def test_leaving_shortest_gives_the_square_of_its_short_side():
+    assert load_config("retinanet", resize="pad").size == (800, 800)
+    for name in ("ssdlite", "yolov5-p6"):
+        with pytest.raises(InputError, match=r"shortest.*cannot take"):
+            load_config(name, resize="shortest")
+
+
+@pytest.mark.parametrize(
+    ("levels", "message"),
+    [
+        ("[{stride: 32, mask: [2]}]", "some of the config's 2 `anchors`"),
+        ("[{stride: 32, mask: [1, 1]}]", "once each"),
+        ("[{stride: 32, anchors: [[9, 9]]}]", "needs `mask`"),
+    ],
+)
+def test_mistakes_in_masks(levels, message):
+    with pytest.raises(InputError, match=message):
+        load_config(write("a.yaml", f"size: 416\nresize: pad\nanchors: [[9, 9], [30, 30]]\nlevels: {levels}"))
+
+
+def test_code_is_not_taken_for_a_config():
+    with pytest.raises(InputError, match="never run"):
+        load_config(write("retinanet_r50.py", "model = dict()"))

@@ -26,3 +26,11 @@ def test_pixels_land_where_placement_says(channels):
     pixels = Resizing((416, 416), "letterbox").resize_image(np.full((427, 640, *channels), 255, np.uint8), fill=0)
     assert pixels.shape == (416, 416, *channels)
     assert np.flatnonzero(pixels.reshape(416, -1).all(axis=1)).tolist() == list(range(69, 69 + 278))
+
+
+def test_shortest_scales_the_short_side_unless_the_long_one_would_pass_its_limit():
+    width, height = np.array([(640, 480), (480, 640), (1000, 300), (640, 480)]).T
+    placement = Resizing((1333, 800), "shortest").place(width, height)
+    assert (placement.scale * (width, height)).T.round(6).tolist()[:3] == [[1066, 800], [800, 1066], [1333, 399]]
+    assert placement.inputs.sides.T.tolist() == [[1088, 800], [800, 1088], [1344, 416], [1088, 800]]
+    assert len(placement.inputs.distinct) == 3 and not placement.pad.any()

@@ -1,6 +1,6 @@
 """IoU k-means for YOLOv2 to v4 that respects the detector.
 
-1. Cluster the boxes into each number of *working* anchors that the head has room for.
+1. Cluster the boxes into each number of *working* anchors that the head has room for, in three ways.
 2. Give each anchor to the level whose stride suits it, and add one for any size of object that is left unserved.
 3. Keep the set that suits training best.
 4. Fill the head up with *spare* anchors, which take no box from the working ones.
@@ -15,7 +15,7 @@ from anchorprep.arrays import Indices, Shapes
 from anchorprep.boxes import shape_iou
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import fit_bins, fit_roughly
-from anchorprep.clustering.objectives import Iou, best_anchors
+from anchorprep.clustering.objectives import Coverage, Iou, best_anchors
 from anchorprep.config.model import Config, Pair
 from anchorprep.fitting.recipe import pairs_of, rounded
 from anchorprep.scoring.suitability import OneAnchorEach, level_bounds
@@ -39,14 +39,15 @@ Groups = list[list[Pair]]  # each level's anchors, finest level first
 def fit_levels(config: Config, measure: OneAnchorEach, seed: int) -> Config:
     """The best anchors for the head as it is."""
     layout, sample = Yolo(config), measure.sample
+    weighted, plain = (bin_shapes(sample.shapes, weight).coarsened(ROUGH_FIT_BINS) for weight in (sample.weight, None))
     options = []
-    for weight in (sample.weight, None):  # without weights, more anchors go where boxes are dense, and part them
-        bins = bin_shapes(sample.shapes, weight).coarsened(ROUGH_FIT_BINS)
+    # The second way reaches rare sizes with fewer anchors. The third splits dense crowds, and so parts their boxes.
+    for bins, objective in ((weighted, Iou()), (weighted, Coverage()), (plain, Iou())):
         for k in range(1, min(sum(layout.counts), len(bins), _MOST_WORKING) + 1):
-            anchors = rounded(fit_roughly(bins, k, Iou(), seed))
+            anchors = rounded(fit_roughly(bins, k, objective, seed))
             groups = in_groups(pairs_of(anchors), _counts_within(suited_levels(anchors, config), layout.counts))
             options.append(_with_every_size(groups, layout, measure))
-    best = max(options, key=lambda groups: measure(_working_alone(layout, groups)))
+    best = options[measure.best_of([_working_alone(layout, groups) for groups in options])]
     return layout.with_groups(_with_spares(best, layout.counts, layout, sample.shapes))
 
 

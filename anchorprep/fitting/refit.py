@@ -46,7 +46,7 @@ class Fit(NamedTuple):
             return "no better ones were found"
         return (
             f"the best found would add {100 * gain:.1f} points of suitability, and a gain of under "
-            f"{100 * self.worthwhile_gain:.0f} is not expected to show in trained AP"
+            f"{100 * self.worthwhile_gain:.2g} is not expected to show in trained AP"
         )
 
 

@@ -5,7 +5,6 @@ reasons, and docs/training.md the trained AP behind them.
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -31,7 +30,7 @@ def level_bounds(config: Config) -> Floats:
 class Suitability(ABC):
     """A measure for configs that differ from the first in their anchors alone. It is at most 1."""
 
-    worthwhile_gain: ClassVar[float]  # a smaller gain has not shown in trained AP
+    worthwhile_gain: float  # a smaller gain has not shown in trained AP
 
     def __init__(self, config: Config, sample: Sample) -> None:
         self.sample = sample
@@ -51,10 +50,10 @@ class OneAnchorEach(Suitability):
     """
 
     worthwhile_gain = 0.04
-    NEAR_COPY = 0.3  # an anchor's IoU with its nearest neighbour is charged for above this
+    NEAR_COPY = 0.25  # the IoU of anchors an octave apart; an anchor is charged for any more with its neighbour
     RIVAL_SHARE = 0.01  # an anchor with fewer of the boxes confuses nobody
     HALF_LEARNT_BOXES = 20  # an anchor with only this many examples is worth half
-    LOST_BOX_COST = 8  # a contested slot spoils both boxes in training, and finds only one of them ever after
+    HALVING_LOST_SHARE = 0.03  # a contested slot spoils both boxes in training, and finds only one of them ever after
     SMALLEST_OWED_IN_STRIDES = 2  # under this, the grid limits a box more than its anchor does
 
     def __init__(self, config: Config, sample: Sample) -> None:
@@ -62,8 +61,24 @@ class OneAnchorEach(Suitability):
         self._bounds = level_bounds(config)
         smallest = self.SMALLEST_OWED_IN_STRIDES * (config.strides[0] or 1)
         self.owed_groups = [rows for rows in sample.size_groups if sample.sizes[rows].mean() >= smallest]
+        self.worthwhile_gain *= self._after_contests(config)  # which shrink every difference alike
 
     def __call__(self, config: Config) -> float:
+        return self._before_contests(config) * self._after_contests(config)
+
+    def best_of(self, configs: list[Config]) -> int:
+        """The position of the most suitable. Contests are costly to count and never help, so most need not be."""
+        bounds = np.array([self._before_contests(config) for config in configs])
+        best, highest = int(bounds.argmax()), 0.0
+        for position in np.argsort(-bounds, kind="stable").tolist():
+            if (
+                bounds[position] > highest
+                and (score := bounds[position] * self._after_contests(configs[position])) > highest
+            ):
+                best, highest = position, score
+        return best
+
+    def _before_contests(self, config: Config) -> float:
         sample, anchors = self.sample, anchor_shapes(config)
         owner, iou = best_anchors(sample.shapes, anchors)
         level = np.arange(len(config.levels)).repeat(layout_of(config).counts)
@@ -71,9 +86,13 @@ class OneAnchorEach(Suitability):
         examples = share * sample.all_boxes
         worth = self._level_fit(anchors, level) * examples / (examples + self.HALF_LEARNT_BOXES)
         value = iou * worth[owner] - self._crowding(anchors, share)[owner]
-        lost_share = max(1 - found_boxes(sample.assigned(config)).mean() - FEW_LOST, 0)
         neglect = sum(max(OWED_IOU - iou[rows].mean(dtype=np.float64), 0) for rows in self.owed_groups)
-        return float(value @ sample.weight - self.LOST_BOX_COST * lost_share - neglect)
+        return float(value @ sample.weight - neglect)
+
+    def _after_contests(self, config: Config) -> float:
+        """The factor that is left once boxes have been lost: 1 if next to none are."""
+        lost_share = 1 - float(found_boxes(self.sample.assigned(config)).mean())
+        return 1 / (1 + max(lost_share - FEW_LOST / 2, 0) / self.HALVING_LOST_SHARE)
 
     def _level_fit(self, anchors: Shapes, level: Indices) -> Floats:
         """(K,) 1 for an anchor within its level's sizes; ½ for one that is half or twice what it should be."""
@@ -104,11 +123,13 @@ class OnTheGrid(Suitability):
     """Matchers that work on the grid: how well a box overlaps its few best slots, where those really lie.
 
     A slot's value is 1 − (1 − IoU)², so that helping a badly served box counts for more than polishing a good match.
-    A size of object must keep the IoU that stock anchors give it, up to OWED_IOU.
+    A size of object must keep the IoU that stock anchors give it, up to OWED.
     """
 
     worthwhile_gain = 0.09
     BEST_SLOTS = 4  # one alone would reward anchors that give a box a single target
+    OWED = 0.5  # the usual threshold of a match
+    NEGLECT_COST = 3  # more than the other sizes could gain by it
     BOXES, BOXES_OF_EACH_SIZE = 512, 12
 
     def __init__(self, config: Config, sample: Sample) -> None:
@@ -124,13 +145,13 @@ class OnTheGrid(Suitability):
         layout = layout_of(config)
         sizes, ratios = layout.ladders(config.resizing.usual_input, sum(layout.counts))
         stock_iou = self._best_ious(layout.with_ladders(sizes.rungs, ratios.rungs))
-        self._owed = np.minimum(self._by_size(stock_iou), OWED_IOU)
+        self._owed = np.minimum(self._by_size(stock_iou), self.OWED)
 
     def __call__(self, config: Config) -> float:
         iou = self._best_ious(config)
         value = 1 - (1 - iou[: self.BOXES]) ** 2
         neglect = np.maximum(self._owed - self._by_size(iou), 0).sum()
-        return float(value.mean(dtype=np.float64) - neglect)
+        return float(value.mean(dtype=np.float64) - self.NEGLECT_COST * neglect)
 
     def _best_ious(self, config: Config) -> Floats:
         """(n, BEST_SLOTS) ascending, among the four cells round each box on each level."""

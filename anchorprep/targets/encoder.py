@@ -67,7 +67,7 @@ class Encoder:
         """
         rows = [as_rows(image, 4, "each image's boxes") for image in _per_image(boxes, "boxes")]
         counts, corners = [len(image) for image in rows], np.concatenate([np.zeros((0, 4)), *rows]).T
-        if size is None and self.config.resize == "shortest" and (self.size < corners[2:].T).any():
+        if size is None and self.config.resize == "shortest" and _overruns_the_short_side(corners, self.size):
             raise InputError(
                 f"a box lies beyond {size_text(self.size)}. With `resize: shortest`, each batch has an input size of "
                 "its own; pass it as size=(width, height)"
@@ -158,6 +158,12 @@ def _checked_assigner(config: Config, size: Size) -> Assigner:
     for fault in input_faults(layout, size):
         raise InputError(fault)
     return assigner_for(config, (size,))
+
+
+def _overruns_the_short_side(corners: Corners, size: Size) -> bool:
+    """As a box does whose image stands the other way round. Clipping it would be wrong."""
+    far_edge = corners[2 + size.index(min(size))]
+    return bool(((far_edge > min(size)) & np.isfinite(far_edge)).any())
 
 
 def _per_image(values: Any, name: str) -> Iterable[Any]:

@@ -31,7 +31,8 @@ def test_rescue_iou(name):
     twins = [("one", "ant", 92, 85, 108, 115), ("one", "ant", 93, 86, 109, 116)]  # next best anchor: IoU 0.42
     given = (name, write_coco(coco({"one": (416, 416)}, twins)), *COMMANDS[name], "-c", "yolov3")
     assert [summary(*given, "--rescue-iou", floor)["rescued"] for floor in (0.41, 0.43)] == [1, 0]
-    assert summary(*given, "--no-rescue")["lost"] == 1
+    flags = [], ["--rescue"], ["--rescue-iou", 0.1, "--no-rescue"]
+    assert [summary(*given, *each)["lost"] for each in flags] == [1, 0, 1]
 
 
 def test_difficult(command):

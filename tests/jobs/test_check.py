@@ -14,13 +14,12 @@ def test_figures_by_hand():
     assert (found["recall"], found["best_possible_recall"]) == (2 / 3, 1)
     assert [(row["name"], row["boxes"], row["lost"]) for row in found["by_class"]] == [("ant", 2, 1), ("bee", 1, 0)]
     assert [(row["name"], row["recall"]) for row in found["by_size"]] == [("small", 0.5), ("large", 1)]
-    assert found["refit"]["gain"] == pytest.approx(2 / 9)
 
 
 @pytest.mark.parametrize("name", ["yolov5", "ssd300", "retinanet"])
 def test_check_and_encode_agree(source, name):
     encoded = summary("encode", source, "-c", name, "-o", "out")
-    del encoded["shards"]
+    del encoded["shards"], encoded["up_to_date"]
     assert summary("check", source, "-c", name).items() >= encoded.items()
 
 

@@ -10,19 +10,22 @@ from tests.support import refusal, run, summary, write
 
 
 def test_the_written_config_is_ready_for_encode(source):
-    fitted = summary("kmeans", source, "-c", "yolov3", "-k", 6, "-o", "a.yaml")
+    fitted = summary("kmeans", source, "-c", "yolov3", "-k", 6, "--objective", "iou", "-o", "a.yaml")
     config = anchorprep.load_config("a.yaml")
     assert [list(pair) for level in config.levels for pair in level.anchors] == fitted["anchors"]
     assert fitted["anchor_levels"] == [0, 0, 1, 1, 2, 2] and config.classes == ("ant", "bee", "grün")
     assert fitted["previous_mean_iou"] == summary("check", source, "-c", "yolov3")["mean_iou"]
     assert summary("encode", source, "-c", "a.yaml", "-o", "out")["mean_iou"] == fitted["mean_iou"]
     assert "--keep-anchors" in refusal("check", source, "-c", "out", "--size", 608)
-    assert summary("kmeans", source, "-c", "a.yaml", "--size", 832)["anchors"][0][0] > 1.5 * fitted["anchors"][0][0]
+    assert (
+        summary("kmeans", source, "-c", "a.yaml", "--size", 832, "--objective", "iou")["anchors"][0][0]
+        > 1.5 * fitted["anchors"][0][0]
+    )
 
 
 def test_the_command_and_the_function_agree(source):
     wh = anchorprep.read(source).shapes((416, 416), "stretch").T
-    np.testing.assert_allclose(summary("kmeans", source)["anchors"], anchorprep.fit_anchors(wh, 5), atol=0.005)
+    np.testing.assert_allclose(summary("kmeans", source, "-k", 5)["anchors"], anchorprep.fit_anchors(wh, 5), atol=0.005)
 
 
 def test_origin_and_subset_travel_with_the_config():
@@ -33,24 +36,24 @@ def test_origin_and_subset_travel_with_the_config():
 
 
 def test_the_table(source):
-    lines = run("kmeans", source, "-c", "yolov3-tiny").out.splitlines()
-    assert lines[3].split() == ["Level", "Stride", "Width", "Height", "Boxes"]
-    assert sum(float(line.split()[-1][:-1]) for line in lines[4:10]) == pytest.approx(100, abs=0.3)
+    lines = run("kmeans", source, "-c", "yolov3-tiny", "--objective", "iou").out.splitlines()
+    assert lines[4].split() == ["Level", "Stride", "Width", "Height", "Boxes"]
+    assert sum(float(line.split()[-1][:-1]) for line in lines[5:11]) == pytest.approx(100, abs=0.3)
     assert "previous anchors" in lines[-1]
 
 
 @pytest.mark.parametrize("method", ["iou-mean", "euclidean"])
 def test_the_papers_recipes_score_lower(source, method):
-    assert summary("kmeans", source, "--method", method)["mean_iou"] < summary("kmeans", source)["mean_iou"]
+    assert summary("kmeans", source, "--method", method)["mean_iou"] < summary("kmeans", source, "-k", 5)["mean_iou"]
 
 
 def test_yolov5_is_fitted_by_its_own_measure(source):
-    by_ratio, by_iou = (summary("kmeans", source, "-c", "yolov5", *flags) for flags in ([], ["--objective", "iou"]))
+    by_ratio, by_iou = (summary("kmeans", source, "-c", "yolov5", "--objective", name) for name in ("ratio", "iou"))
     assert by_ratio["objective"] == "ratio" and by_ratio["fitness"] > by_iou["fitness"]
 
 
 def test_retinanet_keeps_its_form(source):
-    fitted = summary("kmeans", source, "-c", "retinanet", "-o", "a.yaml")
+    fitted = summary("kmeans", source, "-c", "retinanet", "--objective", "iou", "-o", "a.yaml")
     assert fitted["mean_iou"] > fitted["previous_mean_iou"]
     levels = anchorprep.load_config("a.yaml").levels
     np.testing.assert_allclose(levels[4].sizes, np.multiply(levels[0].sizes, 16), atol=0.1)
@@ -62,7 +65,7 @@ def test_a_sweep(source):
     scores = [row["mean_iou"] for row in swept["sweep"]]
     assert scores == sorted(scores) and scores[3] == summary("kmeans", source, "-k", 4)["mean_iou"]
     assert all(0.2 < row["held_out_iou"] != row["mean_iou"] for row in swept["sweep"])
-    assert swept["suggested_k"] == len(swept["anchors"]) in (2, 4, 6, 8) and "<svg" in Path("a.svg").read_text()
+    assert swept["suggested_k"] == swept["spare"].count(False) in (2, 4, 6, 8) and "<svg" in Path("a.svg").read_text()
 
 
 def test_a_sweep_stops_at_the_true_number_of_shapes():
@@ -79,10 +82,11 @@ def test_a_sweep_stops_at_the_true_number_of_shapes():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["-c", "yolov3", "-k", 5], "use 3 or 6"),
+        (["-c", "yolov5", "-k", 5], "use 3 or 6"),
+        (["-c", "yolov3", "-k", 5, "--objective", "iou"], "use 3 or 6"),
         (["-k", 1000], "limit of 128"),
         (["-c", "retinanet", "-k", 9], "5 levels × 3 ratios"),
-        *((["-c", name], "cannot be refitted") for name in ("ssd300", "tinyssd", "atss")),
+        *((["-c", name, "-k", 10], "leave out -k") for name in ("ssd300", "tinyssd", "atss")),
         (["--plot", "a.txt"], ".png"),
     ],
 )
@@ -97,7 +101,7 @@ def test_no_output_replaces_a_source(source):
     summary("encode", source, "-c", "yolov2", "-o", "out")
     before = support.snapshot(".")
     for read, written in [(source, source), (source, "link.yaml"), ("yolo/data.yaml", "yolo/labels/one.txt")]:
-        assert "is an input" in refusal("kmeans", read, "-k", 1, "-o", written)
+        assert "is an input" in refusal("kmeans", read, "-k", 1, "-o", written, "--overwrite")
     assert "data set" in refusal("kmeans", source, "-o", "out/manifest.json")
-    assert "may be a source" in refusal("decode", "out", "-o", source)
+    assert "not a file that decode wrote" in refusal("decode", "out", "-o", source)
     assert support.snapshot(".") == before

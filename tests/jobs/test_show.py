@@ -21,7 +21,7 @@ def test_the_photo_is_drawn_when_at_hand():
 
 
 def test_an_unknown_or_ambiguous_id():
-    summary("encode", write_coco(), "set.json", "-c", "yolov3", "-o", "out")
+    summary("encode", write_coco(), write_coco(path="again.json"), "-c", "yolov3", "-o", "out")
     assert "look like '1'" in refusal("show", "out", 9, "-o", "a.png")
     assert "--source 0 or --source 1" in refusal("show", "out", 2, "-o", "a.png")
     assert summary("show", "out", 2, "--source", 1, "-o", "a.png")["file_name"] == "two.jpg"

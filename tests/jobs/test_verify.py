@@ -64,7 +64,7 @@ def test_staleness():
         assert (result.code, json.loads(result.out)["failed"]) == (1, ["out: stale: voc has changed; encode again"])
 
 
-@pytest.mark.parametrize(("flags", "ap"), [(["--no-rescue"], (51 / 101 + 1) / 2), ([], 1)])
+@pytest.mark.parametrize(("flags", "ap"), [([], (51 / 101 + 1) / 2), (["--rescue"], 1)])
 def test_the_ceiling_falls_with_each_lost_box(flags, ap):
     boxes = [("one", "ant", 0, 0, 40, 40), ("one", "ant", 1, 1, 41, 41), ("two", "bee", 9, 9, 99, 99)]
     summary("encode", write_coco(coco(boxes=boxes)), "-c", "yolov2", "--resize", "letterbox", "-o", "out", *flags)

@@ -113,8 +113,10 @@ def test_gzip():
 
 
 def test_fewer_shapes_than_k():
-    assert "set.json: there are only 3 distinct box shapes, fewer than k = 5" in support.refusal("kmeans", write_coco())
-    assert summary("check", "set.json", "-c", "yolov2")["refit"] is None
+    assert "set.json: there are only 3 distinct box shapes, fewer than k = 5" in support.refusal(
+        "kmeans", write_coco(), "-k", 5
+    )
+    assert summary("kmeans", "set.json")["spare"].count(True) >= 2  # without a k, the others are spare
 
 
 def test_a_misread_convention_is_refused_unless_forced():

@@ -16,7 +16,7 @@ def checked(*flags):
     ]
     document = coco(boxes=boxes)
     document["categories"][0]["name"], document["images"][0]["file_name"] = MARKUP, FORMULA
-    return run("check", write_coco(document, "<i>.json"), "-c", "yolov2", *flags)
+    return run("check", write_coco(document, "<i>.json"), "-c", "yolov2", "--rescue", *flags)
 
 
 def test_the_page_is_self_contained_and_names_stay_text():
@@ -27,7 +27,11 @@ def test_the_page_is_self_contained_and_names_stay_text():
     assert [source[:22] for source in page.xpath("//@src")] == ["data:image/png;base64,"] * 2
     assert not page.xpath("//script | //link | //i") and set(page.xpath("//@href")) == {"a%20b.boxes.csv"}
     cells = page.xpath("//td/text()")
-    assert FORMULA in cells and "no_area" in cells and any(cell.startswith("<script>") for cell in cells)
+    assert (
+        FORMULA in cells
+        and {"no_area", "slot_taken", "36.4"} <= set(cells)
+        and any(cell.startswith("<script>") for cell in cells)
+    )
 
 
 def test_the_list_is_complete_and_runs_no_formula():
@@ -36,6 +40,7 @@ def test_the_list_is_complete_and_runs_no_formula():
         rows = list(csv.DictReader(file))
     assert sorted(row["status"] for row in rows) == ["lost"] * 3 + ["rescued", "skipped"]
     assert (rows[0]["file"], rows[0]["class"], rows[0]["x2"]) == (f"'{FORMULA}", MARKUP, "35.0")
+    assert (rows[0]["reason"], rows[0]["input_w"], rows[0]["input_h"]) == ("slot_taken", "36.4", "38.83")
     assert (rows[-1]["file"], rows[-1]["record"], rows[-1]["reason"]) == ("<i>.json", "6", "no_area")
 
 
@@ -43,4 +48,4 @@ def test_markdown_and_the_terminal_keep_names_as_text():
     assert "\x1b" not in checked("--markdown", "a.md").out
     text = Path("a.md").read_text()
     row = next(line for line in text.splitlines() if "script" in line)
-    assert text.startswith("## anchorprep: Refit") and row.count("|") == 8 and not set(row) & set("<[$\x1b")
+    assert text.startswith("## anchorprep: ") and row.count("|") == 8 and not set(row) & set("<[$\x1b")

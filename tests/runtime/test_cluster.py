@@ -52,10 +52,10 @@ class Services:
         }
         self.serve("s3", "moto.server", "-H", "127.0.0.1", "-p", s3_port)
         local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-        self.serve("scheduler", "dask", "scheduler", "--port", scheduler_port, *local)
-        worker = ("dask", "worker", self.scheduler, "--nthreads", 1, "--no-nanny", *local)
-        self.workers = [self.serve(name, *worker) for name in ("first", "second")]
-        wait_for(lambda: is_listening(s3_port) and (folder / "scheduler").read_text().count("Register worker") == 2)
+        self.scheduler_process = self.serve("scheduler", "dask", "scheduler", "--port", scheduler_port, *local)
+        self.worker_command = ("dask", "worker", self.scheduler, "--nthreads", 1, "--no-nanny", *local)
+        self.workers = [self.serve(name, *self.worker_command) for name in ("first", "second")]
+        wait_for(lambda: is_listening(s3_port) and self.log("scheduler").count("Register worker") == 2)
         keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
         self.s3 = boto3.client(
             "s3", "us-east-1", endpoint_url=endpoint, config=Config(proxies={}, defaults_mode="legacy"), **keys
@@ -71,6 +71,9 @@ class Services:
     def serve(self, name, *command):
         with open(self._folder / name, "w") as log:
             return self.start(*command, stdout=log, stderr=log, cwd=self._folder)
+
+    def log(self, name):
+        return (self._folder / name).read_text()
 
     def run(self, *arguments, code=0):
         process = self.start("anchorprep", *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
@@ -124,7 +127,7 @@ def test_an_s3_prefix_is_never_mixed(services, source):
     assert services.download("gated") == {}
     encode("gated", code=0)
     whole = services.download("gated")
-    assert "new prefix" in encode("gated", "--overwrite", code=2)
+    assert "new prefix" in encode("gated", "--overwrite", "--size", 608, code=2)
 
     services.s3.delete_object(Bucket="sets", Key="gated/manifest.json")
     assert "incomplete" in services.run("verify", "s3://sets/gated", code=1)
@@ -150,3 +153,42 @@ def test_a_dask_worker_killed_mid_run(services):
     services.workers[0].kill()
     assert not Path("out/manifest.json").exists()
     assert process.wait(120) == 0 and snapshot("out") == snapshot("local")
+
+
+def test_an_unchanged_data_set_on_s3_is_left_alone(services, source):
+    command = ("encode", source, "-c", "yolov3", "--json", "-o", "s3://sets/rerun")
+    assert [json.loads(services.run(*command))["up_to_date"] for _ in range(2)] == [False, True]
+
+
+def test_sigterm_leaves_nothing_in_the_prefix(services):
+    command = ("encode", large_source(400), *ENCODE, "s3://sets/stopped", "--scheduler", services.scheduler)
+    process = services.start("anchorprep", *command)
+    wait_for(lambda: services.download("stopped"))
+    process.terminate()
+    assert process.wait(60) == 130
+    time.sleep(1)  # for any task that still ran to write
+    assert services.download("stopped") == {}
+
+
+@pytest.fixture
+def own_services(tmp_path_factory):
+    """For a test that spoils them."""
+    with ExitStack() as stack:
+        yield Services(stack, tmp_path_factory.mktemp("own"))
+
+
+def test_a_worker_without_anchorprep_is_refused(own_services, source):
+    hide = "import sys; sys.modules['anchorprep'] = None"
+    own_services.serve("third", *own_services.worker_command, "--preload", hide)
+    wait_for(lambda: own_services.log("scheduler").count("Register worker") == 3)
+    assert "cannot import it" in own_services.run("kmeans", source, "--scheduler", own_services.scheduler, code=2)
+
+
+def test_the_scheduler_killed_mid_run(own_services):
+    command = ("encode", large_source(400), *ENCODE, "out", "--scheduler", own_services.scheduler)
+    process = own_services.start("anchorprep", *command, stderr=subprocess.PIPE)
+    wait_for(lambda: os.path.exists("out/.staging/data/part-00005.parquet"))
+    own_services.scheduler_process.kill()
+    messages = process.communicate(timeout=60)[1]
+    assert process.returncode == 2 and "lost the connection to the Dask scheduler" in messages
+    assert not os.path.exists("out")

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from functools import partial
 
@@ -72,3 +73,11 @@ def test_workers_and_the_lock_die_with_their_parent(command):
     process.send_signal(signal.SIGKILL)
     process.communicate(timeout=10)  # ends only once the workers have closed their copy of stdout
     assert summary(*command, "out")["images"] == 2500
+
+
+def test_the_default_follows_the_cpu_quota():
+    """loky reads the container's quota, and this variable as a further limit."""
+    script = "from anchorprep.runtime.workers import available_cores; print(available_cores())"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT | {"LOKY_MAX_CPU_COUNT": "1"}) == b"1\n"
+    )

@@ -13,7 +13,7 @@ from tests.support import rows_of, summary, write, write_coco
 
 @pytest.fixture
 def dataset(source):
-    summary("encode", source, "-c", "yolov3", "--shard-size", 16, "-o", "out")
+    summary("encode", source, "-c", "yolov3", "--rescue", "--shard-size", 16, "-o", "out")
     return ShardDataset("out")
 
 
@@ -26,7 +26,7 @@ def test_rows_are_the_shards_rows(dataset):
 
 @pytest.mark.parametrize("name", ["yolov5", "retinanet", "atss"])
 def test_a_batch_is_what_the_encoder_gives(source, name):
-    summary("encode", source, "-c", name, "--shard-size", 16, "-o", "out")
+    summary("encode", source, "-c", name, "--resize", "pad", "--shard-size", 16, "-o", "out")
     dataset = ShardDataset("out")
     rows = [dataset[index] for index in (41, 3, 17, 3, -1)]
     encoded = Encoder(dataset.config).encode(
@@ -82,7 +82,7 @@ def test_pixels_and_boxes_agree():
         (lambda: os.remove("out/data/part-00002.parquet"), "part-00002.*missing"),
         (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00001.parquet"), "part-00001.*checksum"),
         (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00009.parquet"), "not in the manifest"),
-        (lambda: edit_manifest('"format_version": 1', '"format_version": 2'), "version 2 is unknown"),
+        (lambda: edit_manifest('"format_version": 2', '"format_version": 3'), "version 3 is unknown"),
         (lambda: edit_manifest("data/part-00000", "../part-00000"), "damaged"),
         (lambda: edit_manifest("373", "374"), "config was changed"),
     ],
@@ -91,6 +91,39 @@ def test_an_unsound_folder_is_rejected(dataset, damage, message):
     damage()
     with pytest.raises(InputError, match=message):
         ShardDataset("out")
+
+
+@pytest.fixture
+def mixed():
+    """A wide image and a tall one, whose inputs differ."""
+    summary("encode", write_coco(), "-c", "retinanet", "--size", "448x256", "-o", "mixed")
+    return ShardDataset("mixed")
+
+
+def test_each_image_keeps_the_targets_of_its_own_input(mixed):
+    batch = mixed.batch([0, 1])
+    assert (batch.images["input_width"].tolist(), batch.images["input_height"].tolist()) == ([352, 224], [256, 448])
+    np.testing.assert_allclose(
+        mixed.encoder.decode(batch.targets), batch.targets.box_xyxy[batch.targets.box_row], atol=1e-3
+    )
+    alone = mixed.encoder.encode([mixed[1]["box_xyxy"]], size=(224, 448))
+    assert mixed.encoder.slots(alone).tolist() == mixed.encoder.slots(batch.targets)[batch.targets.image == 1].tolist()
+
+
+def test_a_dense_batch_is_assigned_at_its_largest_sides(mixed):
+    batch = mixed.batch([0, 1])
+    padded = mixed.encoder.encode([mixed[0]["box_xyxy"], mixed[1]["box_xyxy"]], [[1, 0], [2]], size=(352, 448))
+    assert batch.size == mixed.size == (352, 448)
+    rows = ShardDataset("mixed", dense=True)
+    for level, (found, expected) in enumerate(zip(mixed.encoder.dense(batch.targets), mixed.encoder.dense(padded))):
+        for tensor, wanted, row in zip(found, expected, rows[1]["levels"][level]):
+            np.testing.assert_array_equal(tensor, wanted)
+            np.testing.assert_array_equal(tensor[1], row)
+    photo = np.zeros((500, 250, 3), np.uint8)
+    assert mixed.transform(photo).shape == (448, 224, 3)
+    assert mixed.transform(photo, size=batch.size).shape == rows.transform(photo).shape == (448, 352, 3)
+    with pytest.raises(InputError, match="smaller"):
+        mixed.encoder.dense(batch.targets, size=(352, 256))
 
 
 def edit_manifest(old, new):

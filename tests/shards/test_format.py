@@ -58,3 +58,15 @@ def test_the_stored_iou_is_that_with_the_slots_anchor(source, name):
     if name == "yolov3":  # shapes alone
         boxes, anchors = (np.hstack([0 * xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]]) for xyxy in (boxes, anchors))
     np.testing.assert_allclose(targets.iou, box_iou(boxes, anchors).diagonal(), atol=1e-5)
+
+
+def test_version_1_rows_gain_their_input_size_and_decode_as_they_did():
+    dataset = ShardDataset(DATA / "version-1" / "shards")
+    assert (dataset[0]["input_width"], dataset[0]["input_height"], dataset.size) == (640, 640, (640, 640))
+    assert summary("decode", DATA / "version-1" / "shards", "-o", "back.json")["boxes"] == 3
+
+
+def test_what_format_version_2_wrote_still_opens():
+    folder = DATA / "version-2"
+    assert summary("verify", folder / "shards", "--against", DATA / "version-1" / "source.json")["ap"] == 1
+    assert ShardDataset(folder / "shards").size == (352, 448)

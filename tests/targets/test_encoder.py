@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from anchorprep import Encoder, InputError, load_config
+from anchorprep import Encoder, InputError, box_iou, load_config
 from anchorprep.config.yaml_form import preset_names
 
 
@@ -19,9 +19,9 @@ def test_a_centre_at_eight_and_a_half_cells():
 
 def test_the_last_box_wins_and_the_first_is_rescued():
     boxes = [[centred(100, 100, 16, 30), centred(101, 101, 16, 30)]]
-    targets = Encoder(load_config("yolov3")).encode(boxes)
+    targets = Encoder("yolov3", rescue=True).encode(boxes)
     assert (targets.box_status.tolist(), targets.anchor.tolist()) == (["rescued", "assigned"], [2, 1])
-    for options in ({"rescue": False}, {"rescue_iou": 0.5}):
+    for options in ({}, {"rescue": False, "rescue_iou": 0.1}, {"rescue_iou": 0.5}):
         assert Encoder(load_config("yolov3"), **options).encode(boxes).box_status.tolist() == ["lost", "assigned"]
 
 
@@ -67,7 +67,7 @@ def test_raw_outputs_decode_as_in_the_trainer(name, expected):
 
 def test_anchor_counts():
     counts = [len(Encoder(load_config(name)).anchors) for name in ("tinyssd", "ssd300", "retinanet")]
-    assert counts == [5444, 8732, 120087]
+    assert counts == [5444, 8732, 201600]
 
 
 def test_misuse():
@@ -80,3 +80,16 @@ def test_misuse():
         encoder.encode([np.zeros((20_001, 4))])
     with pytest.raises(dataclasses.FrozenInstanceError):
         encoder.encode([]).tx = None
+
+
+def test_a_batchs_own_size():
+    encoder, boxes = Encoder("retinanet"), [[[100, 900, 300, 1000]]]
+    with pytest.raises(InputError, match=r"size=\(width, height\)"):
+        encoder.encode(boxes)
+    targets, anchors = encoder.encode(boxes, size=(800, 1088)), encoder.anchors_at((800, 1088))
+    assert len(anchors) == 163_206 and box_iou(anchors[encoder.slots(targets)], boxes[0]).min() >= 0.5
+    decoded = encoder.decode(targets.values, encoder.slots(targets), size=(800, 1088))
+    np.testing.assert_allclose(decoded, boxes[0] * len(decoded), atol=1e-3)
+    for name, size, message in (("retinanet", (800, 1066), "multiples of 32"), ("ssd300", 512, "300x300 alone")):
+        with pytest.raises(InputError, match=message):
+            Encoder(name).encode(boxes, size=size)

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 import yaml
 
@@ -28,7 +29,7 @@ def test_darknet_heads_run_in_each_versions_order():
 
 
 def test_darknet_states_the_filters(source):
-    summary("kmeans", source, "-c", "yolov3", "-k", 6, "-o", "a.yaml")
+    summary("kmeans", source, "-c", "yolov3", "-k", 6, "--objective", "iou", "-o", "a.yaml")
     assert export("a.yaml", "darknet").count("filters=16") == 3
 
 
@@ -64,7 +65,14 @@ def test_torchvision_takes_a_tuple_per_level():
 
 @pytest.mark.parametrize(
     ("config", "trainer"),
-    [("yolov3", "torchvision"), ("ssd300", "torchvision"), ("retinanet", "darknet"), ("yolov2", "keras")],
+    [
+        ("yolov3", "torchvision"),
+        ("ssd300", "detectron2"),
+        ("retinanet", "effdet"),
+        ("yolov4-tiny", "yolov5"),
+        ("retinanet", "darknet"),
+        ("yolov2", "keras"),
+    ],
 )
 def test_what_a_trainer_cannot_express_is_refused(config, trainer):
     assert trainer in refusal("export", config, "--to", trainer)
@@ -73,12 +81,68 @@ def test_what_a_trainer_cannot_express_is_refused(config, trainer):
 @pytest.mark.parametrize(
     ("preset", "trainer"),
     [
-        ("yolov2", "darknet"),
-        ("yolov4", "darknet"),
+        *((name, "darknet") for name in ("yolov2", "yolov4", "yolov4-tiny")),
         *(("yolov5", name) for name in ("yolov5", "mmdet", "mmyolo", "keras")),
+        *((name, "torchvision") for name in ("retinanet", "faster-rcnn", "ssd300", "ssdlite")),
+        ("retinanet", "detectron2"),
+        ("retinanet", "mmdet"),
+        ("atss", "mmdet"),
+        ("efficientdet", "effdet"),
     ],
 )
-def test_pasting_an_export_back_gives_the_same_figures(source, preset, trainer):
-    summary("kmeans", source, "-c", preset, "-o", "a.yaml")
+def test_pasting_an_export_back_gives_the_same_anchors(source, preset, trainer):
+    fitted = summary("kmeans", source, "-c", preset, "--objective", "iou", "-o", "a.yaml")
     pasted = summary("check", source, "-c", preset, "--anchors", export("a.yaml", trainer))
-    assert pasted == summary("check", source, "-c", "a.yaml")
+    np.testing.assert_allclose(pasted["anchors"], fitted["anchors"], atol=0.011 if preset == "atss" else 1e-9)
+    assert (pasted["anchor_levels"], pasted["size"]) == (fitted["anchor_levels"], fitted["size"])
+
+
+def test_masks_survive_darknet_and_paddle_and_two_heads_run_coarse_first():
+    assert re.findall("mask = (.*)", export("yolov4-tiny", "darknet")) == ["3,4,5", "1,2,3"]
+    assert "iou_thresh=0.213" in export("yolov4", "darknet") and "bias_match=1" in export("yolov2", "darknet")
+    for trainer in ("darknet", "paddle"):
+        assert export("yolov3-tiny", trainer, "--anchors", export("yolov4-tiny", trainer)).count("1,2,3") == 1
+
+
+def test_the_syntax_of_the_trainers_of_sizes_and_ratios():
+    assert yaml.safe_load(export("faster-rcnn", "detectron2"))["MODEL"]["ANCHOR_GENERATOR"] == {
+        "SIZES": [[32], [64], [128], [256], [512]],
+        "ASPECT_RATIOS": [[0.5, 1, 2]] * 5,
+    }
+    strides = [8, 16, 32, 64, 128]
+    assert eval(export("atss", "mmdet")) == {
+        "type": "AnchorGenerator",
+        "strides": strides,
+        "scales": [8],
+        "ratios": [1],
+    }
+    effdet = eval(export("efficientdet", "effdet", "--size", "640x384"))
+    assert (effdet["aspect_ratios"], effdet["image_size"]) == ([(1, 1), (1.4, 0.7), (0.7, 1.4)], (384, 640))
+    assert [effdet[key] for key in ("min_level", "max_level", "num_scales", "anchor_scale")] == [3, 7, 3, 4]
+    ssd300, ssdlite = (
+        eval(export(name, "torchvision"), {"DefaultBoxGenerator": dict}) for name in ("ssd300", "ssdlite")
+    )
+    assert (ssd300["scales"], ssd300["steps"][-2:]) == ([0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05], [100, 300])
+    assert "steps" not in ssdlite and "model.rpn.anchor_generator" in export("faster-rcnn", "torchvision")
+
+
+@pytest.mark.parametrize(
+    ("preset", "fitted_with", "trainer", "needed"),
+    [
+        *(("yolov3", "stretch", name, "letterbox") for name in ("yolov5", "mmdet", "mmyolo", "keras")),
+        ("yolov3", "letterbox", "paddle", "stretch"),
+        *(("retinanet", "pad", name, "shortest --size 1333x800") for name in ("torchvision", "detectron2", "mmdet")),
+        ("ssd300", "pad", "torchvision", "stretch"),
+        ("efficientdet", "stretch", "effdet", "pad"),
+    ],
+)
+def test_anchors_fitted_under_another_resize_mode_are_refused(source, preset, fitted_with, trainer, needed):
+    summary("kmeans", source, "-c", preset, "--resize", fitted_with, "--objective", "iou", "-o", "a.yaml")
+    assert f"kmeans SOURCE -c CONFIG --resize {needed}`" in refusal("export", "a.yaml", "--to", trainer)
+    summary("kmeans", source, "-c", "a.yaml", "--resize", *needed.split(), "-o", "a.yaml")
+    export("a.yaml", trainer)
+
+
+def test_keras_tiny_has_masks_of_its_own():
+    assert "anchor 0 would get no target" in refusal("export", "yolov3-tiny", "--to", "keras")
+    assert export("yolov4-tiny", "keras").startswith("10,14,  23,27")

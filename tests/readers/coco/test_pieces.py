@@ -11,6 +11,7 @@ from anchorprep import InputError, limits
 from anchorprep.readers.coco import reader, records
 from anchorprep.readers.coco.pieces import decode_pieces
 from anchorprep.runtime.workers import Workers
+from tests import support
 from tests.support import assert_refused, random_coco, write, write_coco
 
 RECORD = {"id": 1, "image_id": 1, "file_name": "x", "bbox": [1, 1, 9, 9]}
@@ -75,3 +76,13 @@ def test_a_repeated_table_is_refused_wherever_the_cuts_fall(monkeypatch, table, 
     document = random_coco(20)
     text = f'{json.dumps(document)[:-1]}, "{table}": {json.dumps(document[table][:3])}}}'
     assert_refused(write("a.json", text), f"`{table}` appears more than once")
+
+
+@pytest.mark.parametrize("nested", [{"image_id": 1, "id": 2, "note": '"}],{'}, {"x": 1, "y": 2}])
+def test_records_full_of_objects_are_cut_at_their_true_boundaries(nested, monkeypatch):
+    monkeypatch.setattr("anchorprep.limits.JSON_PIECE_BYTES", 200_000)
+    document = support.random_coco(12)
+    for annotation in document["annotations"]:
+        annotation["points"] = [nested] * 1500
+    pieces = list(decode_pieces(support.write_coco(document), Workers(), piece_bytes=20_000))
+    assert len(pieces) > 20 and sum(len(piece.box_image_id) for piece in pieces) == len(document["annotations"])

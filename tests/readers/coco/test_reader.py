@@ -6,6 +6,7 @@ from pycocotools import mask
 from pycocotools.coco import COCO
 
 from anchorprep import read
+from tests import support
 from tests.support import BOXES, assert_reads, assert_refused, coco, with_extra, write, write_coco
 
 EXTRA = [*BOXES, ("one", "ant", 3, 4, 33, 44)]
@@ -121,7 +122,7 @@ def test_normalised_and_rotated_boxes_are_refused():
         (json.dumps(coco())[:-30], "cut short"),
         (json.dumps(coco()).replace(":", "=", 3), "not valid JSON at byte 9"),
         ("", "empty"),
-        ('{"shapes": []}', "no `images` list"),
+        ('{"things": []}', "no `images` list"),
         ('{"images": {"1": {}}}', "not COCO.*images"),
         ('{"info": ' + "[" * 200_000, "nested"),
         (json.dumps(coco()).encode("utf-16"), "not UTF-8"),
@@ -137,3 +138,26 @@ def test_a_pycocotools_object():
     held = COCO(with_extra(bbox=[], segmentation=[[3, 4, 33, 44, 9, 9]]))
     held.dataset["annotations"][0] |= {"bbox": np.array([8, 12, 100, 80]), "image_id": np.int64(1)}
     assert_reads(held, EXTRA, repaired={"box_from_mask": 1})
+
+
+@pytest.mark.parametrize(
+    ("fields", "ignored", "skipped"),
+    [
+        ({"ignore": 1}, 1, {}),
+        ({"ignore": "0", "attributes": ["tall"]}, 0, {}),
+        ({"attributes": {"rotation": 360, "occluded": True}}, 0, {}),
+        ({"attributes": {"rotation": "-30"}}, 0, {"rotated": 1}),
+    ],
+)
+def test_ignore_and_cvats_rotation(fields, ignored, skipped):
+    annotations = read(with_extra(**fields))
+    assert (annotations.box_ignored.sum(), annotations.skipped.counts()) == (ignored, skipped)
+
+
+def test_corners_in_place_of_a_width_and_height():
+    document = support.random_coco(30)
+    for annotation in document["annotations"]:
+        x, y, width, height = annotation["bbox"]
+        annotation["bbox"] = [x, y, x + width, y + height]
+    assert_refused(write_coco(document), "as the corners.*--force")
+    assert read("set.json", force=True).repaired["clipped"] > 0

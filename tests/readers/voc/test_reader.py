@@ -87,7 +87,7 @@ def test_a_rotated_box():
         ('<!DOCTYPE a [<!ENTITY e SYSTEM "secret.txt">]>{}'.format, "entities"),
         (lambda text: '<!DOCTYPE a SYSTEM "a.dtd">' + text.replace("bee", "b&e;"), "entities"),
         (lambda text: text.replace("bee", "bée").encode("latin-1"), "encoding"),
-        (swap("annotation>", "annotations>"), "not Pascal VOC"),
+        (swap("annotation>", "labels>"), "not Pascal VOC"),
         (swap("<size>", "<a>" * 5000), "malformed XML.*depth"),
         (lambda text: text + " " * (17 << 20) * ("bee" in text), "limit of 16 MiB"),
     ],
@@ -100,3 +100,29 @@ def test_the_images_at_hand_settle_a_doubtful_file_name():
     write_images("voc/JPEGImages", {"one": (400, 300), "DSC 2": (250, 500)}, suffix=".png")
     write_voc(lambda text: text.replace("one.jpg", "one").replace("two.jpg", "C:\\photos\\DSC 2.png"))
     assert read("voc").file_name.tolist() == ["one.png", "DSC 2.png", "void.jpg"]
+
+
+@pytest.mark.parametrize("folder", ["set/{}", "set/{}/Annotations", "set/Annotations/{}2017"])
+def test_split_folders_agree_on_classes_and_origin(folder):
+    write_voc(boxes=[*BOXES, ("two", "ant", 0, 0, 9, 9)], origin=0, folder=folder.format("train"))
+    write_voc(boxes=BOXES[:1], origin=0, folder=folder.format("valid"))
+    write_voc(lambda text: text.replace("ant", "aphid"), folder=folder.format("notes"))
+    write(f"{folder.format('test')}/broken.xml", "<annotation>")
+    annotations = assert_reads(folder.format("valid"), BOXES[:1])
+    assert (annotations.classes, annotations.voc_origin) == (("ant", "bee", "grün"), 0)
+
+
+def test_fractions_mean_that_corners_count_from_0():
+    boxes = [(image, name, *(corner - 0.25 for corner in corners)) for image, name, *corners in BOXES]
+    assert assert_reads(write_voc(boxes=boxes, origin=0), boxes).voc_origin == 0
+
+
+@pytest.mark.parametrize(("degrees", "kept"), [("0.0", BOXES), ("180", BOXES), ("40.5", BOXES[1:])])
+def test_cvats_rotation(degrees, kept):
+    attribute = f"<attributes><attribute><name>rotation</name><value>{degrees}</value></attribute></attributes>"
+    folder = write_voc(lambda text: text.replace("bee</name>", f"bee</name>{attribute}"))
+    assert_reads(folder, kept, skipped={"rotated": 1} if kept != BOXES else {})
+
+
+def test_an_embedded_image_of_11_megabytes():
+    assert_reads(write_voc(lambda text: text.replace("<size>", f"<imageData>{'A' * 11_000_000}</imageData><size>")))

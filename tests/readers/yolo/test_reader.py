@@ -1,6 +1,8 @@
 import os
 import shutil
+import sys
 
+import pillow_heif
 import pytest
 
 from anchorprep import read
@@ -53,7 +55,7 @@ def test_splits():
     source = write("yolo/data.yaml", "train: s3://bucket/images\nval: valid/images" + YAML_NAMES)
     assert_reads(source, split="val")
     assert_reads("yolo/valid")
-    assert_refused(source, "`train` points to /.*does not exist")
+    assert_refused(source, "`train` points to s3.*does not exist")
     assert_refused(source, "no `test` split", split="test")
 
 
@@ -139,10 +141,79 @@ def test_darknets_jpegimages_folder():
 
 def test_numbers_stay_names_beside_a_source_with_names():
     classes = read([write_coco(), write_yolo(names=None)]).classes
-    assert read("yolo", classes=classes).box_class.tolist() == [4, 3, 5]
+    assert read(["set.json", "yolo"], classes=classes).box_class.tolist()[3:] == [4, 3, 5]
 
 
 def test_boxes_per_label_file():
     write_yolo()
     write("yolo/labels/void.txt", "0 0.5 0.5 0.1 0.1\n" * 20_001)
     assert_refused("yolo", r"void\.txt: over the limit of 20,000")
+
+
+@pytest.mark.parametrize("prefix", ["/content/drive/set/obj/", "C:\\Users\\me\\obj\\", "/elsewhere/pictures/", "obj/"])
+def test_listed_paths_from_another_machine(prefix):
+    folder = "yolo" if "pictures" in prefix else "yolo/obj"
+    write_yolo(labels=folder, images=folder)
+    annotations = assert_reads(write("yolo/train.txt", "".join(f"{prefix}{stem}.jpg\r\n" for stem in SIZES)))
+    assert len(annotations.warnings) == (prefix != "obj/")
+
+
+def test_a_listed_image_that_is_gone_is_counted_and_not_taken_for_a_namesake():
+    write_yolo()
+    write_images("yolo", {"gone": (9, 9)})
+    listed = write("yolo/train.txt", "".join(f"images/{stem}.jpg\n" for stem in [*SIZES, "gone"]))
+    assert "gone, with their labels: 1 (images/gone.jpg)" in assert_reads(listed).warnings[0]
+    assert_refused(write(listed, "nowhere/a.jpg"), "neither the images")
+
+
+def test_darknets_data_file_and_its_splits():
+    write_yolo(labels="VOC/labels", images="VOC/JPEGImages", names=None)
+    write("cfg/train.txt", "".join(f"VOC/JPEGImages/{stem}.jpg\n" for stem in SIZES))
+    write("cfg/test.txt", "VOC/JPEGImages/two.jpg")
+    write("cfg/my.names", "\n".join(NAMES))
+    text = "# mine\nclasses= 3\ntrain  = /home/me/darknet/cfg/train.txt\n"
+    text += "valid = cfg/test.txt\n#valid = old\nnames = cfg/my.names"
+    assert_reads(write("cfg/my.data", text))
+    assert read("cfg/my.data", split="val").file_name.tolist() == ["two.jpg"]
+
+
+def test_paths_from_the_working_folder_and_empty_keys():
+    write_yolo(labels="sets/a/labels", images="sets/a/images", names=None)
+    data = write("repo/config/data/a.yaml", "path: ~\ntrain: ./sets/a/images\nval: null\ntest:\nnames: null\nnc: 3")
+    assert read(data).classes == ("0", "1", "2")
+    assert_refused(data, "no `val` split", split="val")
+
+
+@pytest.mark.parametrize("stem", ["images", "labels", "JPEGImages"])
+def test_an_image_named_like_a_folder(stem):
+    boxes = [(stem, "ant", 10, 10, 50, 50), ("two", "ant", 10, 10, 50, 50)]
+    write_yolo(sizes={stem: (100, 100), "two": (100, 100)}, boxes=boxes)
+    for source in ("yolo", write("yolo/train.txt", f"images/{stem}.jpg\nimages/two.jpg")):
+        assert_reads(source, boxes, images=2)
+
+
+def test_labels_index_classes_that_are_digits_unless_those_came_from_the_labels():
+    write_yolo(names=None)
+    assert read("yolo", classes=["-", "0", "1"]).box_class.tolist() == [1, 0, 2]
+    subset = read("yolo", classes=["1", "2"], subset=["1", "2"])
+    assert (subset.box_class.tolist(), len(subset.skipped)) == ([0, 1], 1)
+
+
+@pytest.mark.parametrize("rest", ["0.91 7", "0.91 1", "12 0.91"])
+def test_a_trackers_rows_are_no_polygons(rest):
+    assert_refused(write_yolo(f"{{}} {{}} {{}} {{}} {{}} {rest}\n".format), "track id")
+
+
+def test_an_oriented_box_becomes_its_enclosing_box():
+    def row(c, x, y, w, h):
+        return f"{c} {x - w / 2} {y} {x} {y - h / 2} {x + w / 2} {y} {x} {y + h / 2}\n"
+
+    assert_reads(write_yolo(row), repaired={"box_from_polygon": 3})
+
+
+def test_heif_is_read_with_its_plugin_and_named_without(monkeypatch):
+    pillow_heif.register_heif_opener()
+    write_images("yolo/images", suffix=".heif")
+    assert_reads(write_yolo(images=None))
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    assert_refused("yolo", "pip install pillow-heif")

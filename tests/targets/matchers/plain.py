@@ -41,8 +41,9 @@ def _by_overlap(rule, iou):
     positive = {slot: owner[slot] for slot in np.flatnonzero(best >= rule.positive)}
     if rule.best_slot == "one_to_one":
         positive |= greedy(iou)
-    elif rule.best_slot == "last_box":
-        positive |= {slot: box for box, slot in enumerate(iou.argmax(axis=0))}
+    elif rule.best_slot in ("first_box", "last_box"):
+        claims = list(enumerate(iou.argmax(axis=0)))
+        positive |= {slot: box for box, slot in (claims if rule.best_slot == "last_box" else claims[::-1])}
     else:
         positive |= {slot: owner[slot] for slot in np.flatnonzero((iou == iou.max(axis=0)).any(axis=1))}
     return set(positive.items()), set(np.flatnonzero(best >= np.float32(rule.ignore or 2))) - set(positive)

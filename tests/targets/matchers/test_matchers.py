@@ -16,6 +16,9 @@ CASES = [
     ("ssd300", 300),
     ("retinanet", (288, 160)),
     ("retinanet", 32),
+    ("faster-rcnn", (224, 96)),
+    ("ssdlite", (320, 200)),
+    ("efficientdet", (192, 160)),
     ("atss", (352, 224)),
     ("atss", (640, 32)),
 ]

@@ -1,0 +1,90 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import anchorprep
+from anchorprep import InputError, load_config
+from tests.support import refusal, summary, write
+
+ROWS = """
+  - [10,13, 16,30, 33,23]  # P3/8
+  - [30,61, 62,45, 59,119]  # P4/16
+  - [116,90, 156,198, 373,326]  # P5/32"""
+MODEL = f"""# Größe
+nc: 3
+anchors:{ROWS}
+
+backbone:
+  [[-1, 1, Focus, [16, 3]],
+   [-1, 1, Conv, [16, 3, 2]],
+   [-1, 1, MP, []],  # 2: stride 8
+   [-1, 3, C3, [16]],
+   [-1, 1, nn.MaxPool2d, [2, 2, 0]],
+   [-1, 1, DownC, [16]]]  # 5: stride 32
+head:
+  [[-1, 1, nn.Upsample, [None, 2, 'nearest']],
+   [[-1, 4], 1, Concat, [1]],
+   [[3, 7, 5], 1, Detect, [nc, anchors]]]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", ""),
+        ("[3, 7, 5]", "[5, 7, 3]"),  # the trainer turns rows that run against the strides
+        ("[3, 7, 5], 1, Detect", "[3, 7, 5, 2, 4, 5], 1, IAuxDetect"),
+    ],
+)
+def test_the_file_is_the_preset(old, new):
+    assert load_config(write("m.yaml", MODEL.replace(old, new))) == load_config("yolov5")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("MP", "Wavelet", "past the module 'Wavelet'.*--strides"),
+        ("[16, 3, 2]", "[16, 3, \"open('ran', 'w')\"]", "--strides"),
+        (f"anchors:{ROWS}", "", "anchor-free"),
+        (ROWS, " 3", "only a count.*--anchors"),
+        ("[3, 7, 5]", "[7, 5]", "2 rows"),
+        ("Detect", "Classify", "no Detect layer"),
+        ("[-1, 3, C3, [16]]", "[-1, C3]", "layer 3 is not"),
+    ],
+)
+def test_what_the_file_does_not_settle_is_refused(old, new, message):
+    with pytest.raises(InputError, match=rf"m\.yaml.*{message}"):
+        load_config(write("m.yaml", MODEL.replace(old, new)))
+    assert not os.path.exists("ran")
+
+
+@pytest.mark.parametrize("heads", ["[3, 7, 5]", "[5, 7, 3]"])
+@pytest.mark.parametrize("k", [9, 6])
+def test_writing_back_changes_the_anchors_alone(source, k, heads):
+    original = "\ufeff" + MODEL.replace("[3, 7, 5]", heads).replace("\n", "\r\n")
+    found = summary("kmeans", source, "-c", write("m.yaml", original), "-k", k, "--size", 320, "-o", "n.yaml")
+    lines = zip(original.splitlines(True), Path("n.yaml").read_bytes().decode().splitlines(True), strict=True)
+    assert [new.partition("]")[2] for old, new in lines if old != new] == [f"  # P{n}/{2**n}\r\n" for n in (3, 4, 5)]
+    assert summary("check", source, "-c", "n.yaml")["anchors"] == found["anchors"]
+
+
+def test_a_count_of_anchors_is_filled_in(source):
+    write("m.yaml", MODEL.replace(ROWS, " 2  # to be evolved"))
+    found = summary("kmeans", source, "-c", "m.yaml", "-o", "n.yaml")
+    assert np.reshape(yaml.safe_load(Path("n.yaml").read_text())["anchors"], (6, 2)).tolist() == found["anchors"]
+    assert (
+        found["best_possible_recall"] > 0.99
+        and len(anchorprep.fit(anchorprep.read(source), "m.yaml").levels[0].anchors) == 2
+    )
+
+
+def test_good_anchors_are_kept_byte_for_byte(source):
+    assert summary("kmeans", source, "-c", write("m.yaml", MODEL), "-o", "n.yaml")["kept"]
+    assert Path("n.yaml").read_text() == MODEL
+    assert "trains at letterbox" in refusal("kmeans", source, "-c", "m.yaml", "--resize", "stretch", "-o", "n.yaml")
+    assert "not an anchorprep config" in refusal(
+        "kmeans", source, "-c", "m.yaml", "-o", "m.yaml", "--format", "anchorprep"
+    )
