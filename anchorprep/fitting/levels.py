@@ -1,6 +1,6 @@
 """IoU k-means for YOLOv2 to v4 that respects the detector.
 
-1. Cluster the boxes into each number of *working* anchors that the head has room for, in three ways.
+1. Cluster the boxes into each number of *working* anchors that the head has room for, in several ways.
 2. Give each anchor to the level whose stride suits it, and add one for any size of object that is left unserved.
 3. Keep the set that suits training best.
 4. Fill the head up with *spare* anchors, which take no box from the working ones.
@@ -15,22 +15,24 @@ from anchorprep.arrays import Indices, Shapes
 from anchorprep.boxes import shape_iou
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import fit_bins, fit_roughly
-from anchorprep.clustering.objectives import Coverage, Iou, best_anchors
+from anchorprep.clustering.objectives import Coverage, Iou, Objective, best_anchors
 from anchorprep.config.model import Config, Pair
 from anchorprep.fitting.recipe import pairs_of, rounded
+from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.suitability import OneAnchorEach, level_bounds
 from anchorprep.scoring.verdict import OWED_IOU
 from anchorprep.targets.layouts.base import SMALLEST_ANCHOR
 from anchorprep.targets.layouts.listed import at_ratios, in_groups
 from anchorprep.targets.layouts.yolo import Yolo
 
-ROUGH_FIT_BINS = 600  # any more move the anchors by under 1%
+_BINS = 600  # any more move the anchors by under 1%
 _MOST_WORKING = 24  # beyond this, all further anchors are near-copies
 
 # Spare anchors are chosen among these, the first that will do.
-_SPARE_SIZES = (6, 3, 12, 1.5)  # in strides
-_SPARE_RATIOS = (1, 3, 1 / 3, 8, 1 / 8, 20, 1 / 20, 50, 1 / 50)
-_SPARES_APART = 0.5  # the most IoU that one may have with another anchor
+_SPARE_SIZES = (6, 3, 12, 1.5, 18)  # in strides
+_SPARE_RATIOS = (1, 2, 1 / 2, 4, 1 / 4, 8, 1 / 8, 20, 1 / 20)
+_LONGEST_SPARE = 2.5  # in sides of the input
+_SPARES_APART = 0.5  # the most IoU that one should have with another anchor
 SPARE_SHARE = 0.001  # an anchor that is the best of fewer boxes than this is spare
 
 Groups = list[list[Pair]]  # each level's anchors, finest level first
@@ -39,7 +41,7 @@ Groups = list[list[Pair]]  # each level's anchors, finest level first
 def fit_levels(config: Config, measure: OneAnchorEach, seed: int) -> Config:
     """The best anchors for the head as it is."""
     layout, sample = Yolo(config), measure.sample
-    weighted, plain = (bin_shapes(sample.shapes, weight).coarsened(ROUGH_FIT_BINS) for weight in (sample.weight, None))
+    weighted, plain = (bin_shapes(sample.shapes, weight).coarsened(_BINS) for weight in (sample.weight, None))
     options = []
     # The second way reaches rare sizes with fewer anchors. The third splits dense crowds, and so parts their boxes.
     for bins, objective in ((weighted, Iou()), (weighted, Coverage()), (plain, Iou())):
@@ -47,8 +49,25 @@ def fit_levels(config: Config, measure: OneAnchorEach, seed: int) -> Config:
             anchors = rounded(fit_roughly(bins, k, objective, seed))
             groups = in_groups(pairs_of(anchors), _counts_within(suited_levels(anchors, config), layout.counts))
             options.append(_with_every_size(groups, layout, measure))
+    options.append(_level_by_level(layout, sample, seed))
     best = options[measure.best_of([_working_alone(layout, groups) for groups in options])]
     return layout.with_groups(_with_spares(best, layout.counts, layout, sample.shapes))
+
+
+def _level_by_level(layout: Yolo, sample: Sample, seed: int) -> Groups:
+    """Every anchor of each level at work on that level's own boxes, as suits a large and varied set."""
+    box_level = suited_levels(sample.shapes, layout.config)
+    return [
+        fit_group(sample.shapes[:, box_level == level], room, Iou(), seed) for level, room in enumerate(layout.counts)
+    ]
+
+
+def fit_group(shapes: Shapes, most: int, objective: Objective, seed: int) -> list[Pair]:
+    """As many anchors as these shapes can use."""
+    if not shapes.size:
+        return []
+    bins = bin_shapes(shapes).coarsened(_BINS)
+    return pairs_of(rounded(fit_roughly(bins, min(most, len(bins)), objective, seed)))
 
 
 def fit_working(config: Config, k: int, measure: OneAnchorEach, seed: int) -> Config:
@@ -100,18 +119,21 @@ def _with_spares(working: Groups, counts: Sequence[int], layout: Yolo, shapes: S
     for group, count, level in zip(groups, counts, layout.levels):
         if len(group) == count:
             continue
-        offers = np.array(list(_spare_offers(level.stride or 1)), np.float32).T
+        offers = np.array(list(_spare_offers(level.stride or 1, layout.config)), np.float32).T
         taken = (shape_iou(served_shapes[:, None], offers[:, :, None]) > served_iou).sum(axis=1)
         taken[taken < SPARE_SHARE / 2 * len(iou)] = 0
         while len(group) < count:
-            is_copy = best_anchors(offers, _all_of(groups))[1] > _SPARES_APART
-            group += pairs_of(rounded(offers[:, np.lexsort((is_copy, taken + is_copy))[:1]].astype(np.float64)))
+            likeness = np.maximum(best_anchors(offers, _all_of(groups))[1], _SPARES_APART)
+            group += pairs_of(
+                rounded(offers[:, np.lexsort((likeness, taken + (likeness == 1)))[:1]].astype(np.float64))
+            )
     return [sorted(group, key=lambda pair: pair[0] * pair[1]) for group in groups]
 
 
-def _spare_offers(stride: int) -> Iterator[Pair]:
+def _spare_offers(stride: int, config: Config) -> Iterator[Pair]:
+    longest = _LONGEST_SPARE * max(stride, *config.resizing.usual_input)
     for ratio, size in product(_SPARE_RATIOS, _SPARE_SIZES):
-        yield from at_ratios(size * stride, np.array([ratio]))
+        yield from (pair for pair in at_ratios(size * stride, np.array([ratio])) if max(pair) <= longest)
 
 
 def _all_of(groups: Groups) -> Shapes:

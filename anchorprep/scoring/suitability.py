@@ -11,7 +11,7 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Shapes
 from anchorprep.boxes import iou_of, shape_iou
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import Config, SideRatio
+from anchorprep.config.model import BestShape, Config, SideRatio
 from anchorprep.scoring.ceiling import found_boxes
 from anchorprep.scoring.figures import anchor_shapes, ratio_objective
 from anchorprep.scoring.sample import Sample
@@ -51,6 +51,7 @@ class OneAnchorEach(Suitability):
 
     worthwhile_gain = 0.04
     NEAR_COPY = 0.25  # the IoU of anchors an octave apart; an anchor is charged for any more with its neighbour
+    AMPLE_BOXES = 20_000  # near-copies were seen to harm sets far smaller than this; on COCO they are the custom
     RIVAL_SHARE = 0.01  # an anchor with fewer of the boxes confuses nobody
     HALF_LEARNT_BOXES = 20  # an anchor with only this many examples is worth half
     HALVING_LOST_SHARE = 0.03  # a contested slot spoils both boxes in training, and finds only one of them ever after
@@ -61,6 +62,8 @@ class OneAnchorEach(Suitability):
         self._bounds = level_bounds(config)
         smallest = self.SMALLEST_OWED_IN_STRIDES * (config.strides[0] or 1)
         self.owed_groups = [rows for rows in sample.size_groups if sample.sizes[rows].mean() >= smallest]
+        trains_neighbours = isinstance(config.matcher, BestShape) and (config.matcher.also_above or 1) < 1  # as YOLOv4
+        self._crowding_cost = 0 if trains_neighbours else 1 / (1 + (sample.all_boxes / self.AMPLE_BOXES) ** 2)
         self.worthwhile_gain *= self._after_contests(config)  # which shrink every difference alike
 
     def __call__(self, config: Config) -> float:
@@ -85,7 +88,7 @@ class OneAnchorEach(Suitability):
         share = np.bincount(owner, minlength=len(level)) / len(owner)
         examples = share * sample.all_boxes
         worth = self._level_fit(anchors, level) * examples / (examples + self.HALF_LEARNT_BOXES)
-        value = iou * worth[owner] - self._crowding(anchors, share)[owner]
+        value = iou * worth[owner] - self._crowding_cost * self._crowding(anchors, share)[owner]
         neglect = sum(max(OWED_IOU - iou[rows].mean(dtype=np.float64), 0) for rows in self.owed_groups)
         return float(value @ sample.weight - neglect)
 
