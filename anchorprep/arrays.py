@@ -38,6 +38,14 @@ def ranges(starts: Indices, counts: Counts) -> Indices:
     return rows
 
 
+def members(starts: Indices, counts: Counts) -> tuple[Indices, Indices]:
+    """`owners` and `ranges` at once, for less: starts [5, 1] and counts [2, 3] → [0, 0, 1, 1, 1], [5, 6, 1, 2, 3]."""
+    owner = owners(counts)
+    rows: Indices = (starts + counts - counts.cumsum()).take(owner)
+    rows += np.arange(len(rows))
+    return owner, rows
+
+
 def positions(counts: Counts) -> Indices:
     """Each row's position within its run: [2, 0, 1] → [0, 1, 0]."""
     return ranges(np.zeros_like(counts), counts)

@@ -46,14 +46,14 @@ def encode(
 def _write_shards(
     annotations: Annotations, config: Config, rescue_iou: float | None, starts: range, output: Output, workers: Workers
 ) -> tuple[list[Shard], Outcome]:
+    files = list(map(shard_file, range(len(starts))))
     tasks = (
-        partial(encode_shard, placed, config, rescue_iou, shard_file(number), output.url_for(shard_file(number)))
-        for number, placed in enumerate(annotations.placed(config.resizing).split(starts))
+        partial(encode_shard, placed, config, rescue_iou, file, output.place_for(file, workers.are_remote))
+        for file, placed in zip(files, annotations.placed(config.resizing).split(starts))
     )
     shards, outcomes = [], []
     for shard, data, outcome in workers.run(tasks, len(starts), "encoding"):
-        if data is not None:
-            output.add(shard.file, data)
+        output.add(shard.file, data)
         shards.append(shard)
         outcomes.append(outcome)
     return shards, Outcome.join(outcomes)

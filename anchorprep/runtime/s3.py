@@ -23,7 +23,7 @@ def open_object(url: str) -> Any:
     return _filesystem(url).open_input_file(_key(url))
 
 
-def put(url: str, data: bytes) -> None:
+def put(url: str, data: bytes | memoryview) -> None:
     """The object appears whole or not at all."""
     with _filesystem(url).open_output_stream(_key(url), compression=None) as stream:
         stream.write(data)

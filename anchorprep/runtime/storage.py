@@ -144,12 +144,14 @@ def read_text(path: str, limit: int) -> str:
     return text
 
 
-def write_new(path: str, data: Content) -> None:
-    """Write a file that nothing reads yet, through to the disk."""
-    with open(path, "xb") as file:
-        file.writelines(_chunks(data))
-        file.flush()
-        os.fsync(file.fileno())
+def write_unread(path: str, data: bytes | memoryview) -> None:
+    """Write a file that nothing reads yet, and so needs no draft."""
+    with naming(path):
+        if is_remote(path):
+            s3.put(absolute(path), data)
+        else:
+            with open(path, "wb") as file:
+                file.write(data)
 
 
 def write_atomic(path: str, data: Content) -> None:
@@ -163,7 +165,10 @@ def write_atomic(path: str, data: Content) -> None:
         os.makedirs(folder, exist_ok=True)
         draft = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.tmp")
         try:
-            write_new(draft, data)
+            with open(draft, "xb") as file:
+                file.writelines(_chunks(data))
+                file.flush()
+                os.fsync(file.fileno())
             if os.path.exists(path):
                 os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
             return os.replace(draft, os.path.join(folder, name))

@@ -41,6 +41,11 @@ class Workers:
         self._pool: Pool | None = None
         self._unfinished: set[Future[Any]] = set()
 
+    @property
+    def are_remote(self) -> bool:
+        """Whether tasks may run on machines that do not share this one's disk."""
+        return self._scheduler is not None
+
     def __enter__(self) -> Self:
         return self
 

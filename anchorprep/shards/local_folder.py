@@ -61,13 +61,16 @@ class _Folder:
     def _staged(self, name: str) -> str:
         return os.path.join(self._staging, name)
 
-    def url_for(self, file: str) -> None:
-        return None
-
-    def add(self, file: str, data: bytes) -> None:
+    def place_for(self, file: str, from_any_machine: bool) -> str | None:
         with storage.naming(self._path):
             os.makedirs(self._staged(DATA), exist_ok=True)
-            storage.write_new(self._staged(file), data)
+        return None if from_any_machine else os.path.abspath(self._staged(file))
+
+    def add(self, file: str, data: bytes | None) -> None:
+        if data is not None:
+            storage.write_unread(self._staged(file), data)
+        with storage.naming(self._path):
+            _sync(self._staged(file))
 
     def commit(self, manifest: bytes) -> None:
         self.add(MANIFEST, manifest)
@@ -130,8 +133,8 @@ def _remove_if_empty(folder: str) -> None:
         os.rmdir(folder)
 
 
-def _sync(folder: str) -> None:
-    handle = os.open(folder, os.O_RDONLY)
+def _sync(path: str) -> None:
+    handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)
     finally:

@@ -15,10 +15,11 @@ class Output(Protocol):
     def require_free(self) -> None:
         """Raise unless a new data set may go here."""
 
-    def url_for(self, file: str) -> str | None:
-        """Where a worker on any machine may put this shard itself; None if it must go through `add`."""
+    def place_for(self, file: str, from_any_machine: bool) -> str | None:
+        """Where a worker may put this shard itself; None if it must send the bytes."""
 
-    def add(self, file: str, data: bytes) -> None: ...
+    def add(self, file: str, data: bytes | None) -> None:
+        """Without data, the shard is at its place already."""
 
     def commit(self, manifest: bytes) -> None: ...
 

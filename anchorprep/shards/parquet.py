@@ -12,19 +12,35 @@ from anchorprep.shards.manifest import Manifest, Shard, checked_bytes
 from anchorprep.shards.schema import CONFIG_HASH_KEY, SCHEMA, from_table, from_version_1, to_table
 
 
-def shard_bytes(row_groups: Iterable[Content], hash_of_config: str) -> bytes:
+def _path(column: str) -> str:
+    """Parquet's name for the column's values."""
+    kind = SCHEMA.field(column).type
+    while hasattr(kind, "value_type"):
+        column, kind = f"{column}.list.element", kind.value_type
+    return column
+
+
+# Compressing every column would take twice as long as all else in writing, for a fifth fewer bytes.
+_PATHS = list(map(_path, SCHEMA.names))
+_IN_SMALL_STEPS = list(map(_path, ("grid_y", "grid_x", "anchor", "ignore_slots")))
+_UNCOMPRESSED = {*_IN_SMALL_STEPS, *map(_path, ("tx", "ty", "iou"))}
+_VALUES_AT_ONCE = 1 << 16
+
+
+def shard_bytes(row_groups: Iterable[Content], hash_of_config: str) -> memoryview:
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
         SCHEMA.with_metadata({CONFIG_HASH_KEY: hash_of_config}),
-        compression="zstd",
-        compression_level=1,
+        compression={path: "none" if path in _UNCOMPRESSED else "zstd" for path in _PATHS},
+        column_encoding=dict.fromkeys(_IN_SMALL_STEPS, "DELTA_BINARY_PACKED"),
         use_dictionary=False,  # zstd does as well on these columns, sooner
+        write_batch_size=_VALUES_AT_ONCE,
         write_statistics=["image_id", "source"],
     ) as writer:
         for content in row_groups:
             writer.write_table(to_table(content))
-    return bytes(sink.getvalue().to_pybytes())
+    return memoryview(sink.getvalue())
 
 
 def read_shard(folder: str, manifest: Manifest, shard: Shard) -> Content:

@@ -37,13 +37,14 @@ class _Prefix:
                 f"{self._url}: holds another data set, and S3 cannot replace one safely; choose a new prefix"
             )
 
-    def url_for(self, file: str) -> str:
+    def place_for(self, file: str, from_any_machine: bool) -> str:
         return storage.join(self._url, file)
 
-    def add(self, file: str, data: bytes) -> None:
-        storage.write_atomic(self.url_for(file), data)
+    def add(self, file: str, data: bytes | None) -> None:
+        if data is not None:
+            storage.write_unread(storage.join(self._url, file), data)
 
     def commit(self, manifest: bytes) -> None:
-        if storage.is_file(self.url_for(MANIFEST)):
+        if storage.is_file(storage.join(self._url, MANIFEST)):
             raise InputError(f"{self._url}: another run wrote here at the same time; encode again to a new prefix")
         self.add(MANIFEST, manifest)

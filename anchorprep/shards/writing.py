@@ -12,9 +12,9 @@ from anchorprep.shards.manifest import Shard, config_hash
 
 
 def encode_shard(
-    placed: Placed, config: Config, rescue_iou: float | None, file: str, url: str | None
+    placed: Placed, config: Config, rescue_iou: float | None, file: str, place: str | None
 ) -> tuple[Shard, bytes | None, Outcome]:
-    """Writes the shard to `url`, or else returns its bytes."""
+    """Writes the shard to `place`, or else returns its bytes."""
     from anchorprep.shards.parquet import shard_bytes
 
     outcomes = []
@@ -25,7 +25,7 @@ def encode_shard(
             yield Content.of(group, targets)
 
     data = shard_bytes(row_groups(), config_hash(config))
-    if url:
-        storage.write_atomic(url, data)
+    if place:
+        storage.write_unread(place, data)
     shard = Shard(file, len(placed.rows.box_count), len(data), sha256(data).hexdigest())
-    return shard, None if url else data, Outcome.join(outcomes)
+    return shard, None if place else bytes(data), Outcome.join(outcomes)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anchorprep.arrays import Counts, Indices, contains, offsets_of, owners, ranges, run_heads, spans, stable_order
+from anchorprep.arrays import Counts, Indices, contains, members, offsets_of, run_heads, spans, stable_order
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Overlap
 from anchorprep.targets.matchers.greedy import match_one_to_one
@@ -45,36 +45,47 @@ class OverlapMatcher(Matcher):
         return Appraisal(best, best >= self._positive, best > 0)
 
     def match(self, boxes: Boxes) -> Match:
-        candidates = self.candidates(boxes)
-        pairs = candidates.above(np.minimum(candidates.best, self._lowest))
-        won = best_per_slot(pairs)
-        won_keys, won_iou = pairs.key.take(won), pairs.iou.take(won)
-        is_positive = won_iou >= self._positive
-
-        if self._rule.best_slot == "all_ties":
-            # Every slot tied for a box's best turns positive, but for the box that overlaps that slot most.
-            is_forced = np.zeros(len(won), bool)
-            is_forced[won_keys.searchsorted(pairs.key.take(_best_ties(pairs, boxes)))] = True
-            is_positive |= is_forced
-            return Match(
-                self._with_rivals(pairs.take(won.compress(is_positive)), boxes),
-                won_keys.compress(~is_positive & (won_iou >= self._lowest)),
-            )
-
-        forced = self._forced(candidates, pairs, boxes)
-        is_free = ~contains(np.sort(forced.key), won_keys)
-        positives = Pairs.join([pairs.take(won.compress(is_positive & is_free)), forced])
-        is_ignored = ~is_positive & is_free & (won_iou >= self._lowest)
-        return Match(positives.take(stable_order(positives.key)), won_keys.compress(is_ignored))
-
-    def _forced(self, candidates: Candidates, pairs: Pairs, boxes: Boxes) -> Pairs:
-        """At most one slot for each box, and one box for each slot. These override the threshold's choice."""
         if self._rule.best_slot == "one_to_one":
-            return match_one_to_one(candidates, boxes.first_key, 0)
-        ties = pairs.take(_best_ties(pairs, boxes))
+            pairs = self._above_background(boxes)
+            return self._with_forced(pairs, match_one_to_one(self.candidates(boxes), boxes.first_key, 0))
+        pairs = self._with_every_best(self._above_background(boxes), boxes)
+        if self._rule.best_slot == "all_ties":
+            return self._with_all_ties(pairs, boxes)
+        ties = pairs.take(_best_ties(pairs, np.inf))
         claims = ties.take(winners(ties.box, lambda rows: -ties.key[rows]))  # each box claims its first best slot
         precedence = claims.box if self._rule.best_slot == "last_box" else -claims.box
-        return claims.take(winners(claims.key, precedence.take))
+        return self._with_forced(pairs, claims.take(winners(claims.key, precedence.take)))
+
+    def _above_background(self, boxes: Boxes) -> Pairs:
+        return self._windows.pairs_above(boxes, np.full(boxes.total, self._lowest))
+
+    def _with_every_best(self, pairs: Pairs, boxes: Boxes) -> Pairs:
+        """Add the best slots of the boxes that have no pair yet. Each box's pairs stay together."""
+        has_pair = np.zeros(boxes.total, bool)
+        has_pair[pairs.box] = True
+        if not len(rows := (~has_pair).nonzero()[0]):
+            return pairs
+        others = boxes.take(rows)
+        best = self._windows.pairs_above(others, self._windows.best_iou(others))
+        return Pairs.join([pairs, best._replace(box=rows.take(best.box))])
+
+    def _with_forced(self, pairs: Pairs, forced: Pairs) -> Match:
+        """`forced` has at most one slot for each box, and overrides the thresholds' choice."""
+        won = best_per_slot(pairs)
+        keys, iou = pairs.key.take(won), pairs.iou.take(won)
+        is_positive, is_free = iou >= self._positive, ~contains(np.sort(forced.key), keys)
+        positives = Pairs.join([pairs.take(won.compress(is_positive & is_free)), forced])
+        is_ignored = ~is_positive & is_free & (iou >= self._lowest)
+        return Match(positives.take(stable_order(positives.key)), keys.compress(is_ignored))
+
+    def _with_all_ties(self, pairs: Pairs, boxes: Boxes) -> Match:
+        """Every slot tied for a box's best turns positive, but for the box that overlaps that slot most."""
+        won = best_per_slot(pairs)
+        keys, iou = pairs.key.take(won), pairs.iou.take(won)
+        is_positive = iou >= self._positive
+        is_positive[keys.searchsorted(pairs.key.take(_best_ties(pairs, self._positive)))] = True
+        positives = self._with_rivals(pairs.take(won.compress(is_positive)), boxes)
+        return Match(positives, keys.compress(~is_positive & (iou >= self._lowest)))
 
     def _with_rivals(self, positives: Pairs, boxes: Boxes) -> Pairs:
         """Correct the owners of forced slots under the thresholds, where the windows of other boxes do not reach."""
@@ -112,15 +123,19 @@ class OverlapMatcher(Matcher):
                 yield challenges.take(best_per_slot(challenges))
 
 
-def _best_ties(pairs: Pairs, boxes: Boxes) -> Indices:
-    """The rows whose IoU is their box's highest."""
-    best = np.zeros(boxes.total, np.float32)
-    np.maximum.at(best, pairs.box, pairs.iou)
-    ties: Indices = (pairs.iou == best.take(pairs.box)).nonzero()[0]
-    return ties
+def _best_ties(pairs: Pairs, below: float | np.float32) -> Indices:
+    """The rows whose IoU is their box's highest, where that is below a limit. A box's rows must be together."""
+    starts = run_heads(pairs.box).nonzero()[0]
+    if not len(starts):
+        return starts
+    best, counts = np.maximum.reduceat(pairs.iou, starts), np.append(starts[1:], len(pairs.box)) - starts
+    wanted = (best < below).nonzero()[0]
+    box, rows = members(starts[wanted], counts[wanted])
+    return rows.compress(pairs.iou.take(rows) == best[wanted].take(box))
 
 
 def _expand(starts: Indices, counts: Counts) -> Iterator[tuple[Indices, Indices]]:
     """Each range's number beside each of its members, in batches of bounded size."""
     for part in spans(offsets_of(counts), _ROWS_AT_ONCE):
-        yield owners(counts[part]) + part.start, ranges(starts[part], counts[part])
+        owner, rows = members(starts[part], counts[part])
+        yield owner + part.start, rows

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anchorprep import limits
-from anchorprep.arrays import Counts, Floats, Indices, offsets_of, owners, ranges
+from anchorprep.arrays import Counts, Floats, Indices, members, offsets_of
 from anchorprep.boxes import area, iou_of, overlap, sides_of
 from anchorprep.errors import InputError
 from anchorprep.targets.matchers.pairs import Boxes, Candidates, Pairs
@@ -34,6 +34,7 @@ class _Runs(NamedTuple):
     """The strips of all windows along one axis, laid end to end."""
 
     window: Indices
+    box: Indices
     strip: Indices
     shared: Floats  # the length that the strip shares with the window's box
     length: Floats  # its own
@@ -71,17 +72,19 @@ class Windows:
 
         # One entry for each row of a window with each column of the same window
         width = windows.extent[0].take(rows.window)
-        row = owners(width)
-        column = ranges(offsets_of(windows.extent[0]).take(rows.window), width)
-        row_box = windows.box.take(rows.window)
+        row, column = members(offsets_of(windows.extent[0]).take(rows.window), width)
         intersection = columns.shared.take(column) * rows.shared.take(row)
         anchor_area = columns.length.take(column) * rows.length.take(row)
-        iou = iou_of(intersection, area(boxes.corners).take(row_box).take(row), anchor_area)
+        iou = iou_of(intersection, area(boxes.corners).take(rows.box).take(row), anchor_area)
 
-        kept = (iou >= np.maximum(floor, _LEAST_IOU).take(row_box).take(row)).nonzero()[0]
+        kept = (iou >= np.maximum(floor, _LEAST_IOU).take(rows.box).take(row)).nonzero()[0]
         row, column = row.take(kept), column.take(kept)
-        strips = np.stack([columns.strip.take(column), rows.strip.take(row)])
-        return Pairs.of(self._priors, boxes, row_box.take(row), strips, iou.take(kept))
+        strips = np.empty((2, len(kept)), np.intp)
+        columns.strip.take(column, out=strips[0], mode="clip")  # without a check of bounds, `out` needs no copy
+        rows.strip.take(row, out=strips[1], mode="clip")
+        row_key = boxes.first_key.take(rows.box) + self._priors.slot_part.take(rows.strip)
+        key = row_key.take(row) + self._priors.slot_part.take(strips[0])
+        return Pairs(rows.box.take(row), strips, key, iou.take(kept))
 
     def _windows(self, boxes: Boxes, floor: Floats) -> _Windows:
         anchor_sides, box_sides = self._priors.sides, sides_of(boxes.corners)
@@ -120,8 +123,8 @@ class Windows:
         return cell
 
     def _runs(self, boxes: Boxes, windows: _Windows, axis: int) -> _Runs:
-        window, strip = owners(windows.extent[axis]), ranges(windows.first[axis], windows.extent[axis])
+        window, strip = members(windows.first[axis], windows.extent[axis])
         box = windows.box.take(window)
         box_low, box_high = boxes.corners[axis].take(box), boxes.corners[axis + 2].take(box)
         shared = overlap(box_low, box_high, self._priors.low.take(strip), self._priors.high.take(strip))
-        return _Runs(window, strip, shared, self._length.take(strip))
+        return _Runs(window, box, strip, shared, self._length.take(strip))
