@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench example clean
+.PHONY: demo test lint bench bench-training example clean
 
 demo: $(VENV)/.has-core
 	$(BIN)/anchorprep kmeans examples/demo.json -c yolov3 -o build/demo/anchors.yaml
@@ -19,8 +19,12 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench $(ARGS)
 
+bench-training: $(VENV)/.has-training
+	$(BIN)/python -m bench.training $(ARGS)
+
 example: $(VENV)/.has-example
 	$(BIN)/python examples/train_tiny_yolo.py
+	$(BIN)/python examples/torchvision_retinanet.py
 
 clean:
 	rm -rf build dist

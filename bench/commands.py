@@ -1,6 +1,7 @@
 """Whole commands against peers that only load the same input. Imports nothing large: children inherit peak memory."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from statistics import median
 from anchorprep.cli import options
 
 PRESETS = options.PRESETS.split(", ")
+DENSE_DETECTORS = ["yolov3", "retinanet", "faster-rcnn", "atss", "tinyssd --size 1280"]
 Commands = dict[str, list[object]]
 
 
@@ -24,6 +26,8 @@ def ours(*arguments: object) -> list[object]:
 
 def measure(command: list[object]) -> tuple[float, float]:
     """Seconds, and the peak MB of the largest process."""
+    if "encode" in command and "--overwrite" in command:  # or it would find its work done
+        shutil.rmtree(command[command.index("-o") + 1], ignore_errors=True)
     start = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         messages = process.stderr.read().decode()
@@ -57,14 +61,30 @@ def other_commands(source: Path, out: Path) -> Commands:
         "`kmeans --sweep 1-12`": ours("kmeans", source, "--sweep", "1-12"),
         "`check -c yolov3`": ours("check", source, "-c", "yolov3"),
         "`check -c yolov3 --report`": ours("check", source, "-c", "yolov3", "--report", out / "report.html"),
+        "`check -c yolov3 --val`, the same file twice": ours("check", source, "-c", "yolov3", "--val", source),
+        "`kmeans -c model.cfg -o new.cfg`": ours(
+            "kmeans", source, "-c", out.parent / "model.cfg", "-o", out / "new.cfg"
+        ),
+        "`encode` again, with nothing to do": ours("encode", source, "-c", "yolov3", "-o", shards),
         "`verify`": ours("verify", shards),
+        "`verify --against`": ours("verify", shards, "--against", source),
         "`decode`": ours("decode", shards, "-o", out / "decoded.json"),
         "`export`": ours("export", shards, "--to", "darknet"),
     }
 
 
+def dense_job(source: Path, out: Path, *detector: object) -> Commands:
+    shown, shards = " ".join(map(str, detector)), out / "other"
+    return {
+        f"`encode -c {shown}`": ours("encode", source, "-c", *detector, "-o", shards, "--overwrite"),
+        "`verify --against`": ours("verify", shards, "--against", source),
+        "`kmeans`": ours("kmeans", source, "-c", *detector),
+        "`check`": ours("check", source, "-c", *detector),
+    }
+
+
 def tables(inputs: Path, large: Path, voc: Path, scale: float, rounds: int) -> Iterator[tuple[str, Commands, int]]:
-    out, small, medium = inputs / "out", inputs / "small.json", inputs / "medium.json"
+    out, small = inputs / "out", inputs / "small.json"
     numpy = {"`import numpy`": python("import numpy")}
     hotcoco = {"hotcoco, loading only": python("import hotcoco; hotcoco.COCO(sys.argv[1])", large)}
     yield (
@@ -77,11 +97,23 @@ def tables(inputs: Path, large: Path, voc: Path, scale: float, rounds: int) -> I
         f"`encode -c {name}`": ours("encode", large, "-c", name, "-o", out / "other", "--overwrite") for name in PRESETS
     }
     yield "The same file, every preset", hotcoco | slow, 1
+    yield (
+        "The same file, fitting every preset",
+        hotcoco | {f"`kmeans -c {name}`": ours("kmeans", large, "-c", name) for name in PRESETS},
+        min(rounds, 3),
+    )
+    yield "The same file, RetinaNet", hotcoco | dense_job(large, out, "retinanet"), min(rounds, 3)
+
+    for title, name in (
+        ("100 shelves of 150 to 700 boxes", "shelves"),
+        ("1,000 shelves", "shelves-10"),
+        ("10 crowds of 20,000 boxes", "crowds"),
+    ):
+        for detector in DENSE_DETECTORS:
+            yield title, dense_job(inputs / f"{name}.json", out, *detector.split()), 1
 
     show = {"`show`": ours("show", out / "shards", 1, "-o", out / "picture.png")}
     yield "Small COCO file (200 images)", numpy | main_job(small, out) | other_commands(small, out) | show, rounds
-    against = {"`verify --against`": ours("verify", out / "shards", "--against", medium)}
-    yield "Medium COCO file (5,000 images)", numpy | main_job(medium, out) | against, rounds
 
     load_voc = "import globox; globox.AnnotationSet.from_pascal_voc(sys.argv[1])"
     load_yolo = (
@@ -100,3 +132,10 @@ def tables(inputs: Path, large: Path, voc: Path, scale: float, rounds: int) -> I
         for name in main_job(large, out):
             sizes = {f"Scale {n:g}": main_job(inputs / f"large-{n:g}.json", out)[name] for n in (1, scale)}
             yield f"{name} as the input grows", sizes, min(rounds, 3)
+        sizes = {
+            f"Scale {n:g}": ours(
+                "encode", inputs / f"large-{n:g}.json", "-c", "retinanet", "-o", out / "other", "--overwrite"
+            )
+            for n in (1, scale)
+        }
+        yield "`encode -c retinanet` as the input grows", sizes, 1

@@ -3,7 +3,7 @@
 import io
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from PIL import Image
 
 CLASSES = [f"class {number}" for number in range(80)]
 SIZES = [(640, 480), (640, 427), (480, 640), (500, 375), (612, 612)]
+DENSE_SIZE = (2400, 3200)
 SMALL, FOLDER, MEDIUM, LARGE = 200, 10_000, 5000, 118_287  # images
 
 
@@ -47,6 +48,43 @@ def write_coco(path: Path, count: int) -> None:
                 )
                 written += 1
         file.write("]}")
+
+
+def write_shelves(path: Path, count: int) -> None:
+    """Rows of like products, 150 to 700 to a photo, as in SKU-110K."""
+    random, photos = np.random.default_rng(0), []
+    for _ in range(count):
+        rows = random.integers(8, 15)
+        columns = random.integers(150 // rows + 1, 700 // rows + 1)
+        cell = np.divide(DENSE_SIZE, (columns, rows))
+        corner = np.indices((columns, rows)).reshape(2, -1).T * cell + random.random((rows * columns, 2)) * cell / 10
+        photos.append(np.c_[corner, cell * random.uniform(0.6, 0.9, corner.shape)])
+    write_dense(path, photos)
+
+
+def write_crowds(path: Path, count: int) -> None:
+    """20,000 small heads to a photo, the most that anchorprep takes."""
+    random = np.random.default_rng(0)
+    sides = random.lognormal(2.8, 0.35, (count, 20_000, 1)) * [1, 1.2]
+    write_dense(path, np.concatenate([random.random(sides.shape) * (DENSE_SIZE - sides), sides], axis=2))
+
+
+def write_dense(path: Path, photos: Iterable[np.ndarray]) -> None:
+    document = {"categories": [{"id": 1, "name": "thing"}], "images": [], "annotations": []}
+    for number, boxes in enumerate(photos):
+        document["images"].append({"id": number, "width": DENSE_SIZE[0], "height": DENSE_SIZE[1]})
+        document["annotations"] += [
+            {"image_id": number, "category_id": 1, "bbox": box} for box in boxes.round(2).tolist()
+        ]
+    path.write_text(json.dumps(document))
+
+
+def write_cfg(path: Path, convolutions: int) -> None:
+    """A darknet file with the heads of YOLOv4-tiny."""
+    anchors = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
+    head = f"[convolutional]\nfilters=255\n[yolo]\nanchors={anchors}\nclasses=80\nnum=6\n"
+    body = "[convolutional]\nstride=2\n" * 5 + "[convolutional]\n" * convolutions
+    path.write_text(f"[net]\nwidth=416\nheight=416\n{body}{head}mask=3,4,5\n[upsample]\n{head}mask=1,2,3\n")
 
 
 def write_voc(folder: Path, count: int) -> None:
@@ -87,6 +125,10 @@ def main(folder: Path, scale: float) -> None:
         "medium.json": (write_coco, MEDIUM),
         "large-1.json": (write_coco, LARGE),
         f"large-{scale:g}.json": (write_coco, round(LARGE * scale)),
+        "shelves.json": (write_shelves, 100),
+        "shelves-10.json": (write_shelves, 1000),
+        "crowds.json": (write_crowds, 10),
+        "model.cfg": (write_cfg, 100),
         "voc-small": (write_voc, SMALL),
         "voc-large": (write_voc, FOLDER),
         "yolo-small": (write_yolo, SMALL),

@@ -17,7 +17,11 @@ from anchorprep.clustering.objectives import best_anchors
 from bench.commands import PRESETS, ours
 
 BATCH = 16
-PEER_MATCHERS = {"ssd300": SSDMatcher(0.5), "retinanet": Matcher(0.5, 0.4, allow_low_quality_matches=True)}
+PEER_MATCHERS = {
+    "ssd300": SSDMatcher(0.5),
+    "retinanet": Matcher(0.5, 0.4, allow_low_quality_matches=True),
+    "faster-rcnn": Matcher(0.7, 0.3, allow_low_quality_matches=True),
+}
 
 
 def timed(work: Callable[[], object], repeats: int = 3) -> tuple[float, object]:
@@ -56,15 +60,26 @@ def clustering(sources: list[str]) -> None:
             print(f"| {len(wh):,} | {name} | {seconds:.2f} | {best_anchors(wh.T, anchors.T)[1].mean():.2%} |")
 
 
-def encode_in_batches(encoder: anchorprep.Encoder, images: list[np.ndarray]) -> None:
+def fitting(source: str) -> None:
+    annotations = anchorprep.read(source)
+    print(
+        f"\n### `fit` and `score`, on {len(annotations.box_id):,} boxes\n\n| Preset | `fit` | `score` |\n|---|--:|--:|"
+    )
+    for name in ("yolov3", "yolov5", "ssd300", "retinanet"):
+        seconds = (timed(partial(work, annotations, name))[0] for work in (anchorprep.fit, anchorprep.score))
+        print(f"| {name} |", *(f"{each:.2f} s |" for each in seconds))
+
+
+def encode_in_batches(encoder: anchorprep.Encoder, images: list[np.ndarray], sizes: np.ndarray) -> None:
+    """Each batch is padded to its largest sides."""
     for start in range(0, len(images), BATCH):
-        encoder.encode(images[start : start + BATCH])
+        encoder.encode(images[start : start + BATCH], size=sizes[start : start + BATCH].max(axis=0))
 
 
-def match_with_torchvision(matcher: Matcher, anchors: torch.Tensor, images: list[torch.Tensor]) -> None:
-    for boxes in images:
+def match_with_torchvision(matcher: Matcher, images: list[torch.Tensor], anchors: list[torch.Tensor]) -> None:
+    for number, boxes in enumerate(images):
         if len(boxes):
-            matcher(box_iou(boxes, anchors))
+            matcher(box_iou(boxes, anchors[number // BATCH]))
 
 
 def shuffled_epoch(folder: Path) -> None:
@@ -80,20 +95,23 @@ def encoding(source: str, scratch: Path) -> None:
     for name in PRESETS:
         config = anchorprep.load_config(name)
         encoder, bounds = anchorprep.Encoder(config), annotations.box_count.cumsum()[:-1]
-        corners = np.split(annotations.input_corners(config.size, config.resize).T.astype(np.float32), bounds)
+        placed = annotations.placed(config.resizing)
+        corners, sizes = np.split(placed.corners().T.astype(np.float32), bounds), placed.placement.inputs.sides.T
         images = [boxes[~ignored] for boxes, ignored in zip(corners, np.split(annotations.box_ignored, bounds))]
         command = ours("encode", source, "-c", name, "-o", scratch / "epoch", "--overwrite")
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
         works = (
-            partial(encode_in_batches, encoder, images),
-            partial(encoder.encode, images),
+            partial(encode_in_batches, encoder, images, sizes),
+            partial(encoder.encode, images, size=sizes.max(axis=0)),
             partial(shuffled_epoch, scratch / "epoch"),
         )
         rates = [sum(map(len, images)) / timed(work)[0] for work in works]
         peer = ["", ""]
         if name in PEER_MATCHERS:
-            sample = list(map(torch.from_numpy, images[:800]))
-            work = partial(match_with_torchvision, PEER_MATCHERS[name], torch.from_numpy(encoder.anchors), sample)
+            sample = list(map(torch.from_numpy, images[:320]))
+            batch_sizes = (sizes[start : start + BATCH].max(axis=0) for start in range(0, len(sample), BATCH))
+            anchors = [torch.from_numpy(encoder.anchors_at(size)) for size in batch_sizes]
+            work = partial(match_with_torchvision, PEER_MATCHERS[name], sample, anchors)
             rate = sum(map(len, sample)) / timed(work, 2)[0]
             peer = [f"{rate:,.0f}", f"{rates[0] / rate:.0f}×"]
         print("|", " | ".join([name, *(f"{round(rate, -3):,.0f}" for rate in rates), *peer]), "|", flush=True)
@@ -102,4 +120,5 @@ def encoding(source: str, scratch: Path) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     clustering(sys.argv[1:3])
+    fitting(sys.argv[1])
     encoding(sys.argv[1], Path(sys.argv[3]))
