@@ -12,7 +12,7 @@ from statistics import median
 from anchorprep.cli import options
 
 PRESETS = options.PRESETS.split(", ")
-DENSE_DETECTORS = ["yolov3", "retinanet", "faster-rcnn", "atss", "tinyssd --size 1280"]
+DENSE_DETECTORS = ["yolov3", "retinanet", "faster-rcnn", "atss"]
 Commands = dict[str, list[object]]
 
 
@@ -109,7 +109,7 @@ def tables(inputs: Path, large: Path, voc: Path, scale: float, rounds: int) -> I
         ("1,000 shelves", "shelves-10"),
         ("10 crowds of 20,000 boxes", "crowds"),
     ):
-        for detector in DENSE_DETECTORS:
+        for detector in DENSE_DETECTORS + ["tinyssd --size 1280"] * (name != "crowds"):  # it refuses those
             yield title, dense_job(inputs / f"{name}.json", out, *detector.split()), 1
 
     show = {"`show`": ours("show", out / "shards", 1, "-o", out / "picture.png")}

@@ -54,7 +54,8 @@ def assign(placed: Placed, config: Config, rescue_iou: float | None) -> Iterator
     priors = assigner.priors
     for group in placed.split(range(0, len(placed.rows.box_count), _ROW_GROUP_IMAGES)):
         rows, inputs = group.rows, group.placement.inputs
-        with about(f"near the image {rows.file_name[rows.box_count.argmax()]!r}"):
+        fullest = rows.box_count.argmax()
+        with about(f"near the image {rows.file_name[fullest] or rows.image_id[fullest]!r}"):
             targets = assigner.assign(
                 group.corners(),
                 rows.box_count,

@@ -20,7 +20,7 @@ def _path(column: str) -> str:
     return column
 
 
-# Compressing every column would take twice as long as all else in writing, for a fifth fewer bytes.
+# Compressing every column with zstd would save a third of the bytes, and take twice as long.
 _PATHS = list(map(_path, SCHEMA.names))
 _IN_SMALL_STEPS = list(map(_path, ("grid_y", "grid_x", "anchor", "ignore_slots")))
 _UNCOMPRESSED = {*_IN_SMALL_STEPS, *map(_path, ("tx", "ty", "iou"))}
@@ -32,9 +32,9 @@ def shard_bytes(row_groups: Iterable[Content], hash_of_config: str) -> memoryvie
     with pq.ParquetWriter(
         sink,
         SCHEMA.with_metadata({CONFIG_HASH_KEY: hash_of_config}),
-        compression={path: "none" if path in _UNCOMPRESSED else "zstd" for path in _PATHS},
+        compression={path: "none" if path in _UNCOMPRESSED else "snappy" for path in _PATHS},
         column_encoding=dict.fromkeys(_IN_SMALL_STEPS, "DELTA_BINARY_PACKED"),
-        use_dictionary=False,  # zstd does as well on these columns, sooner
+        use_dictionary=False,  # compression does as well on these columns, sooner
         write_batch_size=_VALUES_AT_ONCE,
         write_statistics=["image_id", "source"],
     ) as writer:

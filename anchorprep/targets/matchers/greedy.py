@@ -9,7 +9,7 @@ import numpy as np
 from anchorprep.arguments import fraction
 from anchorprep.arrays import Floats, Indices, contains, offsets_of, run_heads, stable_order
 from anchorprep.boxes import box_iou
-from anchorprep.targets.matchers.pairs import NO_PAIRS, Candidates, Pairs
+from anchorprep.targets.matchers.pairs import NO_PAIRS, Candidates, Pairs, best_ties
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Fractions of a box's best IoU down to which its slots are listed, each tried only where the last fell short.
 _DEPTHS = (0.9, 0.6, 0.3, 0.0)
 _ABOVE_ANY_IOU = np.float32(2)
+_MANY_PAIRS = 100  # for each box
 
 
 def greedy(box: Indices, key: Indices, iou: Floats) -> Indices:
@@ -60,13 +61,32 @@ def match_one_to_one(candidates: Candidates, image: Indices, floor: float) -> Pa
     while is_unsettled.any():
         floors = np.maximum(np.take(_DEPTHS, depth) * candidates.best, floor).astype(np.float32)
         pairs = candidates.above(np.where(is_unsettled, floors, _ABOVE_ANY_IOU))
-        taken = pairs.take(greedy(pairs.box, pairs.key, pairs.iou))
+        taken = _greedy_among(pairs, len(image))
         wants_more = is_unsettled & (floors > np.float32(floor))
         wants_more[taken.box] = False
         depth += wants_more
         is_unsettled = contains(image[wants_more], image)
         settled.append(taken.where(~is_unsettled[taken.box]))
     return Pairs.join(settled)
+
+
+def _greedy_among(pairs: Pairs, boxes: int) -> Pairs:
+    """The greedy matching, sorting as few pairs as it can.
+
+    A small box within large anchors has thousands of near-equal pairs. It is offered its very best first, and the
+    others only if it wins none of those.
+    """
+    if len(pairs.box) <= _MANY_PAIRS * boxes:
+        return pairs.take(greedy(pairs.box, pairs.key, pairs.iou))
+    is_offered = np.zeros(len(pairs.box), bool)
+    is_offered[best_ties(pairs)] = True
+    while True:
+        offers = pairs.where(is_offered)
+        taken = offers.take(greedy(offers.box, offers.key, offers.iou))
+        is_wanted = np.bincount(taken.box, minlength=boxes).take(pairs.box) == 0
+        if not (is_wanted & ~is_offered).any():
+            return taken
+        is_offered |= is_wanted
 
 
 def match_anchors(anchors: ArrayLike, boxes: ArrayLike, threshold: float = 0.5) -> Indices:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anchorprep.arrays import Counts, Indices, contains, members, offsets_of, run_heads, spans, stable_order
+from anchorprep.arrays import Counts, Floats, Indices, contains, members, offsets_of, run_heads, spans, stable_order
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Overlap
 from anchorprep.targets.matchers.greedy import match_one_to_one
@@ -21,6 +21,7 @@ from anchorprep.targets.matchers.pairs import (
     Matcher,
     Pairs,
     best_per_slot,
+    best_ties,
     winners,
 )
 from anchorprep.targets.matchers.windows import Windows
@@ -51,7 +52,7 @@ class OverlapMatcher(Matcher):
         pairs = self._with_every_best(self._above_background(boxes), boxes)
         if self._rule.best_slot == "all_ties":
             return self._with_all_ties(pairs, boxes)
-        ties = pairs.take(_best_ties(pairs, np.inf))
+        ties = pairs.take(best_ties(pairs))
         claims = ties.take(winners(ties.box, lambda rows: -ties.key[rows]))  # each box claims its first best slot
         precedence = claims.box if self._rule.best_slot == "last_box" else -claims.box
         return self._with_forced(pairs, claims.take(winners(claims.key, precedence.take)))
@@ -83,7 +84,7 @@ class OverlapMatcher(Matcher):
         won = best_per_slot(pairs)
         keys, iou = pairs.key.take(won), pairs.iou.take(won)
         is_positive = iou >= self._positive
-        is_positive[keys.searchsorted(pairs.key.take(_best_ties(pairs, self._positive)))] = True
+        is_positive[keys.searchsorted(pairs.key.take(best_ties(pairs, self._positive)))] = True
         positives = self._with_rivals(pairs.take(won.compress(is_positive)), boxes)
         return Match(positives, keys.compress(~is_positive & (iou >= self._lowest)))
 
@@ -108,9 +109,7 @@ class OverlapMatcher(Matcher):
         # Only boxes that touch the hull round a holder's slots can contest them.
         hull_low = np.minimum.reduceat(anchors[:2], starts, axis=1)
         hull_high = np.maximum.reduceat(anchors[2:], starts, axis=1)
-        image = boxes.first_key[holder]
-        first_box = boxes.first_key.searchsorted(image)
-        for hull, rival in _expand(first_box, boxes.first_key.searchsorted(image, "right") - first_box):
+        for hull, rival in _in_the_same_columns(boxes, boxes.first_key[holder], hull_low[0], hull_high[0]):
             corners = boxes.corners.take(rival, axis=1)
             touches = (corners[:2] < hull_high.take(hull, axis=1)) & (corners[2:] > hull_low.take(hull, axis=1))
             kept = (touches[0] & touches[1] & (rival != holder[hull])).nonzero()[0]
@@ -123,15 +122,16 @@ class OverlapMatcher(Matcher):
                 yield challenges.take(best_per_slot(challenges))
 
 
-def _best_ties(pairs: Pairs, below: float | np.float32) -> Indices:
-    """The rows whose IoU is their box's highest, where that is below a limit. A box's rows must be together."""
-    starts = run_heads(pairs.box).nonzero()[0]
-    if not len(starts):
-        return starts
-    best, counts = np.maximum.reduceat(pairs.iou, starts), np.append(starts[1:], len(pairs.box)) - starts
-    wanted = (best < below).nonzero()[0]
-    box, rows = members(starts[wanted], counts[wanted])
-    return rows.compress(pairs.iou.take(rows) == best[wanted].take(box))
+def _in_the_same_columns(
+    boxes: Boxes, image: Indices, left: Floats, right: Floats
+) -> Iterator[tuple[Indices, Indices]]:
+    """Sweep and prune: each span's number beside each box of its image that starts near enough to reach into it."""
+    starts = boxes.first_key + 1j * boxes.corners[0]  # complex numbers sort by image, then by left edge
+    order = starts.argsort()
+    reach = (boxes.corners[2] - boxes.corners[0]).max() + 1  # 1 px to spare, for rounding
+    first, end = (starts.searchsorted(image + 1j * edge, sorter=order) for edge in (left - reach, right))
+    for span, place in _expand(first, end - first):
+        yield span, order.take(place)
 
 
 def _expand(starts: Indices, counts: Counts) -> Iterator[tuple[Indices, Indices]]:

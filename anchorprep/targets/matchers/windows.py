@@ -92,7 +92,7 @@ class Windows:
         # 1. The shapes that would overlap a box enough if they were centred on it
         needed = (_BOUND_MARGIN * floor / (1 + floor)) * (area(boxes.corners) + self._least_area[:, None])  # (K, N)
         centred_width, centred_height = np.minimum(box_sides[:, None], (anchor_sides + self._slack)[:, :, None])
-        box, shape = (centred_width * centred_height >= needed).T.nonzero()
+        box, shape = np.divmod(np.flatnonzero((centred_width * centred_height >= needed).T), len(needed))
         needed, plane = needed[shape, box], boxes.first_plane.take(box) + shape
         anchor_sides, box_sides = anchor_sides.take(shape, axis=1), box_sides.take(box, axis=1)
 

@@ -1,9 +1,11 @@
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from anchorprep import match_anchors
-from anchorprep.targets.matchers.greedy import greedy
+from anchorprep.targets.matchers.greedy import greedy, match_one_to_one
+from anchorprep.targets.matchers.pairs import Candidates, Pairs
 from tests.targets.matchers import plain
 
 ANCHORS = [
@@ -29,3 +31,15 @@ def test_offers_settle_on_the_greedy_result_despite_ties(iou):
     box, slot = iou.T.nonzero()
     taken = greedy(box, slot, iou[slot, box])
     assert dict(zip(slot[taken], box[taken])) == plain.greedy(iou)
+
+
+def test_boxes_with_hundreds_of_near_equal_slots_fall_back_on_their_worse_ones():
+    iou = np.random.default_rng(0).choice([0.48, 0.49], (400, 8)).astype(np.float32)
+    iou[:3] = 0.5  # eight boxes want the same three slots
+
+    def above(floors):
+        box, slot = (iou >= floors).T.nonzero()
+        return Pairs(box, np.stack([slot, slot]), slot, iou[slot, box])
+
+    taken = match_one_to_one(Candidates(iou.max(axis=0), above), np.zeros(8, int), 0)
+    assert dict(zip(taken.key, taken.box)) == plain.greedy(iou)
