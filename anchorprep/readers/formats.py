@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, cast
 
 from anchorprep.errors import InputError
 from anchorprep.readers import foreign
+from anchorprep.readers.images import IMAGE_SUFFIXES
 from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, some_of
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
@@ -27,7 +28,7 @@ class Reader(Protocol):
 
 class Format(NamedTuple):
     name: str
-    in_folders: tuple[str, ...]  # the endings of files that a folder must hold for this format to be asked
+    in_folders: tuple[str, ...]  # suffixes, one of which a folder must hold for this format to be asked
     as_file: tuple[str, ...]  # the endings of its sources that are one file
 
     @property
@@ -39,8 +40,8 @@ _WITH_SPLITS = (".yaml", ".yml", ".data")
 # Where several could read a source equally well, the first has it. Every name ends in "".
 FORMATS = (
     Format("voc", in_folders=(".xml",), as_file=(".txt", ".xml")),
-    Format("yolo", in_folders=("",), as_file=(".txt", *_WITH_SPLITS)),
-    Format("coco", in_folders=(".json", ".json.gz"), as_file=("",)),
+    Format("yolo", in_folders=(".txt", *IMAGE_SUFFIXES), as_file=(".txt", *_WITH_SPLITS)),
+    Format("coco", in_folders=(".json", ".gz"), as_file=("",)),
 )
 
 
@@ -70,7 +71,8 @@ def _parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed:
 def _parse_folder(folder: str, options: ReadOptions, workers: Workers) -> Parsed:
     """In the format that covers the most images."""
     files = storage.walk(folder)
-    present = [each for each in FORMATS if any(name.lower().endswith(each.in_folders) for name in files)]
+    suffixes = {"." + name.rpartition(".")[2].lower() for name in files}
+    present = [each for each in FORMATS if not suffixes.isdisjoint(each.in_folders)]
     claims = [(each, claim) for each in present if (claim := each.reader.claim(folder, files)).files]
     if not claims:
         raise foreign.folder_refusal(folder, files)

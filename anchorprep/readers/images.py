@@ -1,6 +1,5 @@
 """Find an annotation's image among the files at hand, and read its size from its header."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,8 @@ from anchorprep.runtime.workers import Workers
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_SUFFIX = re.compile(r"\.(jpe?g|jfif|mpo|jp2|png|bmp|webp|tiff?|dng|gif|avif|hei[cf]|p[pgf]m)", re.IGNORECASE)
+_SUFFIX_WORDS = "jpg jpeg png jfif mpo jp2 bmp webp tif tiff dng gif avif heic heif ppm pgm pfm"
+IMAGE_SUFFIXES = tuple(f".{word}" for word in _SUFFIX_WORDS.split())
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")  # none starts another program
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _FILES_PER_TASK = 1000
@@ -31,7 +31,7 @@ class NeedsPlugin(InputError):
 
 
 def is_image(name: str) -> bool:
-    return _SUFFIX.fullmatch(name, name.rfind(".")) is not None
+    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def stem(name: str) -> str:

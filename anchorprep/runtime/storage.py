@@ -5,7 +5,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, cast
 
 from anchorprep.errors import InputError, not_utf8
@@ -107,13 +107,15 @@ def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterato
             yield prefix + entry.name
 
 
-@contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Turn the system's errors into ones that name the file."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
+class naming(AbstractContextManager[object]):
+    """Turn the system's errors into ones that name the file. As a class it costs less, and it runs for every file."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise InputError(f"{self._path}: {error.strerror or error}") from None
 
 
 def open_binary(path: str) -> BinaryIO:

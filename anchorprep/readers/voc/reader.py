@@ -139,7 +139,7 @@ def _origin(corners: Corners, size: Floats, rotated: Mask) -> int:
 def _file_name(declared: str, image_id: str, pictures: ImageIndex) -> str:
     """<filename> is often stale, and the devkit goes by the XML's own name. The images at hand settle any doubt."""
     own, declared = image_id.rpartition("/")[2], declared.replace("\\", "/").rpartition("/")[2]
-    if stem(declared) == own != declared:
+    if declared.rpartition(".")[0] == own and is_image(declared):
         return declared
     found = pictures.find(f"{own}.jpg") or pictures.find(declared)
     return path_text(found[0].rpartition("/")[2]) if found else own + (declared[len(stem(declared)) :] or ".jpg")

@@ -70,15 +70,19 @@ def folder_entries(folder: str, files: list[str], options: ReadOptions, is_liste
     if options.images or not label_of:  # the latter: folders of other names
         label_of = _labels_elsewhere(ImageIndex([options.images or folder]), labels, folder)
 
-    beside = set(map(posixpath.dirname, label_of))
+    beside = set(map(_folder_of, label_of))
     trees = {_images_tree(image) for image, label in label_of.items() if _in_labels_folder(image) == label[:-4]} - {""}
     entries: list[Entry] = [
         (image, label_of.get(image))
         for image in images
-        if posixpath.dirname(image) in beside or _images_tree(image) in trees or image in listed
+        if _folder_of(image) in beside or _images_tree(image) in trees or image in listed
     ]
     orphans = sorted(set(labels.values()) - set(label_of.values()))
     return entries + [(None, label) for label in orphans if _holds_labels(label)]
+
+
+def _folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
 
 
 def _images_tree(image: str) -> str:
@@ -99,7 +103,7 @@ def _labels_elsewhere(index: ImageIndex, labels: dict[str, str], folder: str) ->
     label_of: dict[str, str] = {}
     for key, label in labels.items():
         images = index.find(f"{posixpath.basename(key)}.jpg", near=key.removeprefix(posixpath.dirname(folder)))
-        if len(set(map(posixpath.dirname, images))) > 1:
+        if len(set(map(_folder_of, images))) > 1:
             raise InputError(f"{label}: may belong to {images[0]} or to {images[-1]}; point --images at one folder")
         for image in images:
             if label_of.setdefault(image, label) != label:

@@ -1,6 +1,5 @@
 """A YOLO source's class names: from its data YAML, classes.txt or obj.names."""
 
-import posixpath
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +8,7 @@ from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
 from anchorprep.readers.yolo.paths import PathFinder
-from anchorprep.runtime import storage, yaml_text
+from anchorprep.runtime import storage
 
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 
@@ -25,7 +24,7 @@ def is_yaml(name: str) -> bool:
 
 
 def is_names_file(path: str) -> bool:
-    return path.lower().endswith((".names", ".labels")) or posixpath.basename(path).lower() == "classes.txt"
+    return f"/{path}".lower().endswith((".names", ".labels", "/classes.txt"))
 
 
 def names_near(folder: str, files: list[str]) -> Names:
@@ -56,6 +55,8 @@ def _file_names(path: str) -> Names:
 
 def data_yaml(path: str) -> dict[str, Any]:
     """Its keys that have a value."""
+    from anchorprep.runtime import yaml_text
+
     document = yaml_text.load(path)
     return {key: value for key, value in document.items() if value not in _NULLS} if isinstance(document, dict) else {}
 
