@@ -41,6 +41,7 @@ def _fill_closed_streams() -> None:
 def _reuse_freed_memory() -> None:
     """glibc hands each large array's pages back to the kernel; faulting them in again costs a sixth of a run."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that pyarrow shares those pages
         for setting in _MALLOC_SETTINGS:
             mallopt(*setting)
 
