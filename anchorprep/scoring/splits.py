@@ -41,7 +41,7 @@ def _shift(name: str, train: Floats, val: Floats) -> list[str]:
         for boxes, quantile in _QUANTILES.items():
             in_train, in_val = float(np.quantile(train, quantile)), float(np.quantile(val, quantile))
             if max(in_train / in_val, in_val / in_train) >= _SIZE_FACTOR:
-                return [f"box {name} differs: for {boxes}, it is {in_val:.3g} in val and {in_train:.3g} in train"]
+                return [f"for {boxes}, box {name} is {in_val:.3g} in val and {in_train:.3g} in train"]
     return []
 
 

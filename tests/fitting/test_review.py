@@ -94,7 +94,7 @@ def test_small_is_split_where_most_boxes_are():
     ("shapes", "name", "difference"),
     [
         ({(20, 40): 150}, "ant", None),
-        ({(10, 20): 150}, "ant", "box size differs"),
+        ({(10, 20): 150}, "ant", "for a typical box, box size is"),
         ({(40, 20): 150}, "ant", "height over width"),
         ({(20, 40): 150}, "bee", "in val but none in train: 'bee'"),
     ],

@@ -9,10 +9,7 @@ from anchorprep.targets.layouts.listed import Listed
 class Atss(Listed):
     name = "atss"
     allows_any_input = True
-
-    @property
-    def size_step(self) -> int:
-        return min(BACKBONE_STRIDE, self.largest_stride)
+    largest_size_step = BACKBONE_STRIDE
 
     def centres(self, level: Level, input_side: int, cells: int) -> Floats:
         return cell_numbers(cells) * (level.stride or 0)

@@ -45,6 +45,7 @@ class Layout(ABC):
     shape_keys: tuple[str, ...] = ("sizes", "ratios")  # what each level must give
     has_octaves: ClassVar[bool] = False  # levels may give `scales_per_octave`
     precision: ClassVar[type[np.floating[Any]]] = np.float32  # in which the trainer works out corners
+    largest_size_step: ClassVar[int | None] = None  # if input sides need not be multiples of every stride
     has_one_size: ClassVar[bool] = False  # the grids exist at the config's own size alone
     allows_any_input: ClassVar[bool] = False  # anchors keep their pixels, so each image may have its own input size
     allows_one_cell_level: ClassVar[bool] = False  # `stride: null`
@@ -103,7 +104,7 @@ class Layout(ABC):
     @property
     def size_step(self) -> int:
         """Input sides are multiples of this."""
-        return self.largest_stride
+        return min(self.largest_stride, self.largest_size_step or self.largest_stride)
 
     def level_faults(self, level: Level, key: str) -> Iterator[str]:
         """What is wrong with one level, which messages call `key`. Only the first fault is drawn."""

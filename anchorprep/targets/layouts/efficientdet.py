@@ -17,10 +17,7 @@ class EfficientDet(Layout):
     shape_keys = ("anchors",)
     has_octaves = True
     precision = np.float64
-
-    @property
-    def size_step(self) -> int:
-        return min(BACKBONE_STRIDE, self.largest_stride)
+    largest_size_step = BACKBONE_STRIDE
 
     def anchors_per_cell(self, level: Level) -> int:
         return len(level.anchors) * level.scales_per_octave

@@ -26,10 +26,7 @@ class RetinaNet(Layout):
 
     name = "retinanet"
     allows_any_input = True
-
-    @property
-    def size_step(self) -> int:
-        return min(BACKBONE_STRIDE, self.largest_stride)
+    largest_size_step = BACKBONE_STRIDE
 
     def anchors_per_cell(self, level: Level) -> int:
         return len(level.sizes) * len(level.ratios)

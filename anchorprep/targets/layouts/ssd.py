@@ -19,10 +19,7 @@ class Ssd(Layout):
 
     name = "ssd"
     has_one_size = True
-
-    @property
-    def size_step(self) -> int:
-        return 1
+    largest_size_step = 1
 
     def side_unit(self, size: Size) -> Size:
         return size
