@@ -124,3 +124,7 @@ def test_mistakes_in_masks(levels, message):
 def test_code_is_not_taken_for_a_config():
     with pytest.raises(InputError, match="never run"):
         load_config(write("retinanet_r50.py", "model = dict()"))
+
+
+def test_a_config_gives_the_grids_that_a_head_needs():
+    assert load_config("yolov3-tiny", size=(608, 352)).grids == [(22, 38, 3), (11, 19, 3)]

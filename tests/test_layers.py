@@ -19,6 +19,7 @@ LAYERS = [
     ["placement", "boxes"],
     ["runtime"],
 ]
+FOR_USERS_ALONE = ("config/model.py", "targets")  # Config.grids
 
 
 def modules():
@@ -30,7 +31,7 @@ def test_each_package_imports_only_from_the_rows_below():
     for path, text in modules().items():
         own = re.match(r"\w+", path)[0]
         for used in set(re.findall(r"from anchorprep\.(\w+)", text)) & row.keys() - {own}:
-            assert row[used] > row.get(own, len(LAYERS)), f"{path} imports {used}"
+            assert row[used] > row.get(own, len(LAYERS)) or (path, used) == FOR_USERS_ALONE, f"{path} imports {used}"
 
 
 def test_no_module_tests_a_layouts_name_or_reads_the_size_after_placement():

@@ -84,6 +84,13 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return [level.stride for level in self.levels]
 
     @property
+    def grids(self) -> list[tuple[int, int, int]]:
+        """Each level's rows, columns and anchors per cell, for building a head. The package itself asks the layout."""
+        from anchorprep.targets.layouts.table import layout_of
+
+        return [*layout_of(self).grids(self.resizing.usual_input)]
+
+    @property
     def matches_by_shape(self) -> bool:
         """YOLO compares shapes alone. The other matchers compare a box with anchors where they lie on the grid."""
         return isinstance(self.matcher, BestShape | SideRatio)

@@ -28,6 +28,7 @@ from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors
 
 _ROWS_AT_ONCE = 1 << 18
+_FEW_BOXES = 400  # for these, finding every box's best IoU costs less than a second pass for some
 
 
 class OverlapMatcher(Matcher):
@@ -49,7 +50,7 @@ class OverlapMatcher(Matcher):
         if self._rule.best_slot == "one_to_one":
             pairs = self._above_background(boxes)
             return self._with_forced(pairs, match_one_to_one(self.candidates(boxes), boxes.first_key, 0))
-        pairs = self._with_every_best(self._above_background(boxes), boxes)
+        pairs = self._with_every_best(boxes)
         if self._rule.best_slot == "all_ties":
             return self._with_all_ties(pairs, boxes)
         ties = pairs.take(best_ties(pairs))
@@ -60,8 +61,11 @@ class OverlapMatcher(Matcher):
     def _above_background(self, boxes: Boxes) -> Pairs:
         return self._windows.pairs_above(boxes, np.full(boxes.total, self._lowest))
 
-    def _with_every_best(self, pairs: Pairs, boxes: Boxes) -> Pairs:
-        """Add the best slots of the boxes that have no pair yet. Each box's pairs stay together."""
+    def _with_every_best(self, boxes: Boxes) -> Pairs:
+        """The pairs above background, and the best of each box that has none. Each box's pairs stay together."""
+        if boxes.total < _FEW_BOXES:
+            return self._windows.pairs_above(boxes, np.minimum(self._windows.best_iou(boxes), self._lowest))
+        pairs = self._above_background(boxes)
         has_pair = np.zeros(boxes.total, bool)
         has_pair[pairs.box] = True
         if not len(rows := (~has_pair).nonzero()[0]):

@@ -54,3 +54,12 @@ def test_the_same_slots_as_the_plain_version(name, size, floor):
             assert sorted(zip(slots[rows], targets.target_box[rows])) == sorted(expected)
         assert targets.ignore_slots[targets.ignore_image == image].tolist() == sorted(ignored)
     np.testing.assert_allclose(encoder.decode(targets), targets.box_xyxy[targets.box_row], atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["retinanet", "ssdlite", "efficientdet"])
+def test_many_images_at_once_get_what_each_gets_alone(name):
+    encoder, random = Encoder(load_config(name, size=192)), np.random.default_rng(0)
+    images = [hard_boxes(random, (192, 192), on_grid=n % 3 == 0) for n in range(60)]
+    together, alone = encoder.encode(images), [encoder.encode([boxes]) for boxes in images]
+    for column in ("target_box", "level", "grid_y", "grid_x", "anchor", "iou", "ignore_slots"):
+        assert getattr(together, column).tolist() == np.concatenate([getattr(each, column) for each in alone]).tolist()
