@@ -63,6 +63,12 @@ def run_heads(keys: Array) -> Mask:
     return heads
 
 
+def runs_of(keys: Array) -> tuple[Indices, Counts]:
+    """The first row and the length of each run of equal keys: [7, 7, 3] → [0, 2], [2, 1]."""
+    starts = run_heads(keys).nonzero()[0]
+    return starts, np.append(starts[1:], len(keys)) - starts
+
+
 def stable_order(keys: Integers) -> Indices:
     """A stable argsort of non-negative integers that leave room for a row number in 63 bits.
 

@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from typer import Exit
 
 from anchorprep.names import printable
+from anchorprep.placement import size_text
 from anchorprep.report import tables
 from anchorprep.report.tables import Table
 from anchorprep.runtime.storage import naming
@@ -69,7 +70,7 @@ def kmeans(result: Fitted, *files: str | None) -> Iterator[str]:
         yield f"\nSuggested k: {result.suggested_k}; within this range, more gain under 1 point each."
     shares = ["spare" if is_spare else f"{share:.1%}" for share, is_spare in zip(result.anchor_shares, result.spare)]
     rows = [[*row, share] for row, share in zip(tables.anchor_rows(result), shares)]
-    title = f"Anchors in pixels, for {result.size[0]}x{result.size[1]} ({result.resize})"
+    title = f"Anchors in pixels, for {size_text(result.size)} ({result.resize})"
     yield from _table(Table(title, ["Level", "Stride", "Width", "Height", "Boxes"], rows, 0))
     if result.kept:
         yield f"\nKept the anchors as they were: {result.kept_reason}."

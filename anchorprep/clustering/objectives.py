@@ -72,9 +72,9 @@ class Ratio(Objective):
         return slope
 
 
-def objective_named(name: str, limit: float = YOLOV5_LIMIT) -> Objective:
+def objective_named(name: str) -> Objective:
     require_choice(name, "the objective", ("iou", "ratio"))
-    return Iou() if name == "iou" else Ratio(limit)
+    return Iou() if name == "iou" else Ratio()
 
 
 def best_anchors(shapes: Shapes, anchors: Shapes, similarity: Similarity = shape_iou) -> tuple[Indices, Floats]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from anchorprep.names import printable
+from anchorprep.placement import size_text
 
 if TYPE_CHECKING:
     from anchorprep.fitting.result import Fitted
@@ -34,7 +35,7 @@ def detector_text(result: Assignment | Fitted) -> str:
     counts = " + ".join(str(result.anchor_levels.count(level)) for level in range(len(result.strides)))
     strides = ", ".join(str(stride or "whole") for stride in result.strides)
     levels = f"the strides {strides}" if len(result.strides) > 1 else f"stride {strides}"
-    return f"{result.size[0]}x{result.size[1]} ({result.resize}), with {counts} anchors on {levels}"
+    return f"{size_text(result.size)} ({result.resize}), with {counts} anchors on {levels}"
 
 
 def figures(summary: Score) -> Table:
@@ -70,10 +71,9 @@ def _side_by_side(
     title: str, kind: str, column: str, summary: Score, values: Callable[[Figures], dict[tuple[str, str], str]]
 ) -> Table:
     """A column for each split. A row whose value is empty does not apply."""
-    splits = (
-        {column: values(summary)} if summary.val is None else {"Train": values(summary), "Val": values(summary.val)}
-    )
-    rows = [[*label, *(split[label] for split in splits.values())] for label, value in values(summary).items() if value]
+    first = values(summary)
+    splits = {column: first} if summary.val is None else {"Train": first, "Val": values(summary.val)}
+    rows = [[*label, *(split[label] for split in splits.values())] for label, value in first.items() if value]
     return Table(title, [kind, "Meaning", *splits], rows, 2)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anchorprep.arrays import Counts, Floats, Indices, contains, members, offsets_of, run_heads, spans, stable_order
+from anchorprep.arrays import Counts, Floats, Indices, contains, members, offsets_of, runs_of, spans, stable_order
 from anchorprep.boxes import corner_iou
 from anchorprep.config.model import Overlap
 from anchorprep.targets.matchers.greedy import match_one_to_one
@@ -107,8 +107,8 @@ class OverlapMatcher(Matcher):
     def _challenges(self, weak: Pairs, boxes: Boxes) -> Iterator[Pairs]:
         """Pairs in which another box overlaps one of these slots at least as well. `weak` is in order of box."""
         anchors = self._priors.corners_at(weak.strips)
-        starts = run_heads(weak.box).nonzero()[0]
-        slot_counts, holder = np.append(starts[1:], len(weak.box)) - starts, weak.box[starts]
+        starts, slot_counts = runs_of(weak.box)
+        holder = weak.box[starts]
 
         # Only boxes that touch the hull round a holder's slots can contest them.
         hull_low = np.minimum.reduceat(anchors[:2], starts, axis=1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorprep.arrays import Array, Corners, Floats, Indices, Integers, Mask, members, run_heads, stable_order
+from anchorprep.arrays import Array, Corners, Floats, Indices, Integers, Mask, members, run_heads, runs_of, stable_order
 from anchorprep.targets.priors import Priors, Strips
 
 NOTHING = np.zeros(0, np.int64)
@@ -122,10 +122,10 @@ def best_per_slot(pairs: Pairs) -> Indices:
 
 def best_ties(pairs: Pairs, below: float | np.float32 = np.inf) -> Indices:
     """The rows whose IoU is their box's highest, where that is below a limit. A box's rows must be together."""
-    starts = run_heads(pairs.box).nonzero()[0]
-    if not len(starts):
-        return starts
-    best, counts = np.maximum.reduceat(pairs.iou, starts), np.append(starts[1:], len(pairs.box)) - starts
+    if not len(pairs.box):
+        return NOTHING
+    starts, counts = runs_of(pairs.box)
+    best = np.maximum.reduceat(pairs.iou, starts)
     wanted = (best < below).nonzero()[0]
     box, rows = members(starts[wanted], counts[wanted])
     return rows.compress(pairs.iou.take(rows) == best[wanted].take(box))
