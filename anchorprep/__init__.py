@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from anchorprep.boxes import box_iou as box_iou
     from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
     from anchorprep.clustering.fit import fit_anchors as fit_anchors
-    from anchorprep.config.model import Config as Config
-    from anchorprep.detector import load_config as load_config
+    from anchorprep.detector.config import Config as Config
     from anchorprep.encoder import Encoder as Encoder
     from anchorprep.errors import InputError as InputError
     from anchorprep.fitting.review import Score as Score
@@ -21,11 +20,12 @@ if TYPE_CHECKING:
     from anchorprep.shards.dataset import ShardDataset as ShardDataset
     from anchorprep.targets.matchers.greedy import match_anchors as match_anchors
     from anchorprep.targets.result import Targets as Targets
+    from anchorprep.trainers.loading import load_config as load_config
 
 # Each name loads on first use, so that no caller waits for libraries that it does not need.
 _MODULES = {
     "Annotations": "annotations",
-    "Config": "config.model",
+    "Config": "detector.config",
     "Encoder": "encoder",
     "InputError": "errors",
     "IoUKMeans": "clustering.estimator",
@@ -35,7 +35,7 @@ _MODULES = {
     "box_iou": "boxes",
     "fit": "api",
     "fit_anchors": "clustering.fit",
-    "load_config": "detector",
+    "load_config": "trainers.loading",
     "match_anchors": "targets.matchers.greedy",
     "read": "readers.sources",
     "score": "api",

@@ -19,14 +19,9 @@ from anchorprep.arrays import (
     Texts,
     joined,
     offsets_of,
-    ranges,
 )
-from anchorprep.boxes import sides_of
-from anchorprep.errors import InputError
-from anchorprep.placement import Placement, Resize, Resizing, SizeLike, parse_size
 
 NOT_SELECTED = "class_not_selected"
-_IMAGES_AT_ONCE = 4096  # keeps temporaries small
 
 
 class Source(Struct, frozen=True):
@@ -90,14 +85,11 @@ class Rows(Struct, frozen=True):
         """(N, 4) corners in source pixels."""
         return self.corners.T
 
-    def placed(self, resizing: Resizing) -> "Placed":
-        return Placed(self, resizing.place(self.width, self.height))
-
-    def shapes(self, size: SizeLike, resize: Resize) -> Shapes:
+    def shapes(self, size: int | str | Sequence[int], resize: str) -> Shapes:
         """(2, M) float32 widths and heights in the network's input, of the boxes that are not ignored."""
-        if min(sides := parse_size(size)) < 1:
-            raise InputError(f"size {size!r} must be at least 1 pixel on each side")
-        return self.placed(Resizing(sides, resize)).shapes()
+        from anchorprep.detector.placement import shapes_at  # for users; the package itself places rows first
+
+        return shapes_at(self, size, resize)
 
     def select(self, images: slice | Indices, boxes: slice | Indices) -> "Rows":
         return Rows(
@@ -114,38 +106,6 @@ class Rows(Struct, frozen=True):
 
 _BOX_COLUMNS = ("box_id", "box_class", "box_ignored", "corners")
 _IMAGE_COLUMNS = tuple(name for name in Rows.__struct_fields__ if name not in _BOX_COLUMNS)
-
-
-class Placed(Struct, frozen=True):
-    """Rows, and where each of their images lands in the network's input."""
-
-    rows: Rows
-    placement: Placement
-
-    def corners(self) -> Corners:
-        """(4, N) in input pixels."""
-        scale = self.placement.scale.repeat(self.rows.box_count, axis=1)
-        pad = self.placement.pad.repeat(self.rows.box_count, axis=1)
-        points = self.rows.corners.reshape(2, 2, -1)  # top left and bottom right, each an x and a y
-        return (points * scale + pad).reshape(4, -1)
-
-    def shapes(self) -> Shapes:
-        """(2, M) float32 in input pixels, of the boxes that are not ignored."""
-        parts = []
-        for part in self.split(range(0, len(self.rows.box_count), _IMAGES_AT_ONCE)):
-            sides = sides_of(part.rows.corners)
-            sides *= part.placement.scale.repeat(part.rows.box_count, axis=1)
-            parts.append(sides.astype(np.float32).compress(~part.rows.box_ignored, axis=1))
-        return np.concatenate(parts, axis=1)
-
-    def split(self, starts: Sequence[int]) -> Iterator["Placed"]:
-        """Consecutive runs of images, one from each start."""
-        for images, boxes in self.rows.runs(starts):
-            yield Placed(self.rows.select(images, boxes), self.placement.take(images))
-
-    def take(self, images: Indices) -> "Placed":
-        boxes = ranges(offsets_of(self.rows.box_count)[images], self.rows.box_count[images])
-        return Placed(self.rows.select(images, boxes), self.placement.take(images))
 
 
 class Annotations(Rows, frozen=True):

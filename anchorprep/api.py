@@ -2,8 +2,8 @@
 
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import whole_number
-from anchorprep.config.model import Config
-from anchorprep.detector import ConfigLike, load_config, load_detector, with_sources
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
 from anchorprep.fitting.recipe import Recipe
 from anchorprep.fitting.refit import Fitter
@@ -11,6 +11,7 @@ from anchorprep.fitting.review import Score, review
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
 from anchorprep.targets.encoder import rescue_floor
+from anchorprep.trainers.loading import ConfigLike, load_config, load_detector, with_sources
 
 
 def fit(
@@ -20,7 +21,7 @@ def fit(
     _require_annotations(annotations)
     detector = load_detector(config, is_for_fitting=True)
     loaded = with_sources(detector.config, annotations)
-    fitter = Fitter(loaded, annotations.placed(loaded.resizing), Recipe(objective=objective, seed=seed))
+    fitter = Fitter(loaded, Placed.of(annotations, loaded.resizing), Recipe(objective=objective, seed=seed))
     return fitter.fit(detector.unset_anchors if k is None else whole_number(k, "k", 1)).config
 
 

@@ -1,7 +1,7 @@
 """The public `Encoder`. That of `targets` reads no files, so this one adds the loading of its config."""
 
-from anchorprep.detector import ConfigLike, load_config
 from anchorprep.targets import encoder
+from anchorprep.trainers.loading import ConfigLike, load_config
 
 
 class Encoder(encoder.Encoder):

@@ -14,6 +14,7 @@ from torchvision.ops import box_iou
 
 import anchorprep
 from anchorprep.clustering.objectives import best_anchors
+from anchorprep.detector.placement import Placed
 from bench.commands import PRESETS, ours
 
 BATCH = 16
@@ -95,7 +96,7 @@ def encoding(source: str, scratch: Path) -> None:
     for name in PRESETS:
         config = anchorprep.load_config(name)
         encoder, bounds = anchorprep.Encoder(config), annotations.box_count.cumsum()[:-1]
-        placed = annotations.placed(config.resizing)
+        placed = Placed.of(annotations, config.resizing)
         corners, sizes = np.split(placed.corners().T.astype(np.float32), bounds), placed.placement.inputs.sides.T
         images = [boxes[~ignored] for boxes, ignored in zip(corners, np.split(annotations.box_ignored, bounds))]
         command = ours("encode", source, "-c", name, "-o", scratch / "epoch", "--overwrite")

@@ -14,15 +14,15 @@ from anchorprep.cli.options import (
     class_names,
     stride_list,
 )
-from anchorprep.detector import Detector, load_detector
+from anchorprep.detector.placement import parse_size
 from anchorprep.errors import InputError
 from anchorprep.jobs.inputs import Job
-from anchorprep.placement import parse_size
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
 from anchorprep.targets.encoder import rescue_floor
 from anchorprep.trainers.base import Paste
+from anchorprep.trainers.loading import Detector, load_detector
 
 
 def detector(

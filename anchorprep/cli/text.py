@@ -14,8 +14,8 @@ from msgspec import UNSET, Struct
 from msgspec.structs import astuple
 from typer import Exit
 
+from anchorprep.detector.placement import size_text
 from anchorprep.names import printable
-from anchorprep.placement import size_text
 from anchorprep.report import tables
 from anchorprep.report.tables import Table
 from anchorprep.runtime.storage import naming

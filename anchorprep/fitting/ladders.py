@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from anchorprep.arrays import Floats
-from anchorprep.config.model import Config
-from anchorprep.targets.layouts.base import Ladder
-from anchorprep.targets.layouts.table import layout_of
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.base import Ladder
+from anchorprep.detector.layouts.table import layout_of
 
 _STEPS = (0.4, 0.2, 0.1, 0.05)  # in log length; finer ones change no IoU by as much as a point
 _MOST_ROUNDS = 8  # for each step

@@ -16,14 +16,14 @@ from anchorprep.boxes import shape_iou
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import fit_bins, fit_roughly
 from anchorprep.clustering.objectives import Coverage, Iou, Objective, best_anchors
-from anchorprep.config.model import Config, Pair
+from anchorprep.detector.config import Config, Pair
+from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
+from anchorprep.detector.layouts.listed import at_ratios, in_groups
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.fitting.recipe import pairs_of, rounded
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.suitability import OneAnchorEach, level_bounds
 from anchorprep.scoring.verdict import OWED_IOU
-from anchorprep.targets.layouts.base import SMALLEST_ANCHOR
-from anchorprep.targets.layouts.listed import at_ratios, in_groups
-from anchorprep.targets.layouts.yolo import Yolo
 
 _BINS = 600  # any more move the anchors by under 1%
 _MOST_WORKING = 24  # beyond this, all further anchors are near-copies

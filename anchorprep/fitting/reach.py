@@ -6,12 +6,12 @@ Closer anchors train it no better, so this moves only those of the levels whose 
 import numpy as np
 
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.fitting.levels import fit_group, suited_levels
 from anchorprep.scoring.figures import anchor_shapes, ratio_objective
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.verdict import FEW_LOST
-from anchorprep.targets.layouts.yolo import Yolo
 
 
 def fit_reach(config: Config, sample: Sample, seed: int) -> Config:

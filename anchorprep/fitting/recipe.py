@@ -8,12 +8,12 @@ from anchorprep.arrays import Shapes
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, fit_bins
 from anchorprep.clustering.objectives import Iou, Objective
-from anchorprep.config.model import BestShape, Config, Pair, SideRatio
+from anchorprep.detector.config import BestShape, Config, Pair, SideRatio
+from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
 from anchorprep.scoring.figures import ratio_objective
-from anchorprep.targets.layouts.base import SMALLEST_ANCHOR
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
 
 METHODS = ("best", "iou-mean", "euclidean")
 OBJECTIVES = ("training", "iou", "ratio")

@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from anchorprep.annotations import Placed
 from anchorprep.arrays import Shapes
 from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.clustering.fit import require_shapes
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.listed import in_groups
+from anchorprep.detector.layouts.retinanet import RetinaNet
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.placement import Placed
+from anchorprep.detector.rules import validate
 from anchorprep.fitting.ladders import fit_ladders
 from anchorprep.fitting.levels import fit_levels, fit_working
 from anchorprep.fitting.reach import fit_reach
@@ -18,11 +23,6 @@ from anchorprep.fitting.recipe import Recipe, pairs_of
 from anchorprep.scoring.figures import anchor_shapes
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.suitability import OneAnchorEach, OnTheGrid, Suitability, suitability_for
-from anchorprep.targets.layouts.listed import in_groups
-from anchorprep.targets.layouts.retinanet import RetinaNet
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
-from anchorprep.targets.rules import validate
 
 _LADDER_BINS = 2000
 

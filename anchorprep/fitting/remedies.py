@@ -8,19 +8,18 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anchorprep.annotations import Placed
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.placement import Placed, Size, size_text
+from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
 from anchorprep.fitting.recipe import Recipe
 from anchorprep.fitting.refit import Fitter
-from anchorprep.placement import Size, size_text
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.assignment import Outcome, by_shard, shard_outcome
 from anchorprep.scoring.figures import Figures, mean, slots_per_image
 from anchorprep.scoring.sample import sample_images
-from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.result import Status
-from anchorprep.targets.rules import validate
 
 _MOST_BOXES = 200_000  # on a larger set, the changes are tried on a sample of this many
 _ENLARGEMENTS = (1.5, 2)
@@ -52,7 +51,7 @@ def options_for(
 
     def outcome_with(changed: Config) -> Outcome:
         work = partial(shard_outcome, config=changed, rescue_iou=rescue_iou)
-        return Outcome.join(by_shard(work, tried_on.rows.placed(changed.resizing), workers, "trying changes"))
+        return Outcome.join(by_shard(work, Placed.of(tried_on.rows, changed.resizing), workers, "trying changes"))
 
     lost_now = outcome_with(config).count(Status.LOST) if is_estimated else found.lost
     options = []

@@ -7,11 +7,11 @@ from msgspec.structs import asdict, replace
 from anchorprep.annotations import Annotations, Reading
 from anchorprep.arrays import Floats
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import BestShape, Config, SideRatio
+from anchorprep.detector.config import BestShape, Config, SideRatio
+from anchorprep.detector.placement import Resize, Size
 from anchorprep.fitting.levels import SPARE_SHARE
 from anchorprep.fitting.refit import Fit, Fitter
 from anchorprep.fitting.sweep import SweepRow
-from anchorprep.placement import Resize, Size
 from anchorprep.scoring.figures import anchor_set, anchor_shapes, mean, mean_iou, ratio_figures
 
 

@@ -7,7 +7,8 @@ from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Shapes
-from anchorprep.config.model import Config, SideRatio
+from anchorprep.detector.config import Config, SideRatio
+from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
 from anchorprep.fitting.recipe import Recipe
 from anchorprep.fitting.refit import Fit, Fitter
@@ -64,12 +65,12 @@ def review(
     workers: Workers,
 ) -> Review:
     """`val` is scored beside the first split and held to the same gates. It has no say in the refit."""
-    fitter = Fitter(config, annotations.placed(config.resizing), Recipe())
+    fitter = Fitter(config, Placed.of(annotations, config.resizing), Recipe())
     findings = findings_of(fitter.placed, config, rescue_iou, workers)
     found = figures(annotations, config, fitter.shapes, findings)
     failed, val_found, val_differences = gates.failures(found), None, []
     if val is not None:
-        val_placed = val.placed(config.resizing)
+        val_placed = Placed.of(val, config.resizing)
         val_shapes = val_placed.shapes()
         val_found = figures(val, config, val_shapes, findings_of(val_placed, config, rescue_iou, workers))
         val_differences = differences(found, fitter.shapes, val_found, val_shapes)

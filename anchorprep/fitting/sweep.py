@@ -10,13 +10,13 @@ from anchorprep.annotations import Rows
 from anchorprep.arrays import Mask, owners
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import require_shapes
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
 from anchorprep.fitting.refit import Fitter
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.figures import mean_iou
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
 
 _HELD_OUT_SHARE = 0.2
 _HELD_OUT_FIT_BINS = 1000  # enough, as the choice of images moves that score far more

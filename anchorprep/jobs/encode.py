@@ -5,7 +5,8 @@ from functools import partial
 from msgspec.structs import asdict
 
 from anchorprep.annotations import Annotations
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
 from anchorprep.jobs.inputs import Job
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.assignment import Outcome, shard_starts
@@ -49,7 +50,7 @@ def _write_shards(
     files = list(map(shard_file, range(len(starts))))
     tasks = (
         partial(encode_shard, placed, config, rescue_iou, file, output.place_for(file, workers.are_remote))
-        for file, placed in zip(files, annotations.placed(config.resizing).split(starts))
+        for file, placed in zip(files, Placed.of(annotations, config.resizing).split(starts))
     )
     shards, outcomes = [], []
     for shard, data, outcome in workers.run(tasks, len(starts), "encoding"):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
 from anchorprep.trainers import table
 
 

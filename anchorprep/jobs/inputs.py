@@ -6,13 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anchorprep.annotations import Annotations
-from anchorprep.config.model import Config
-from anchorprep.detector import Detector, with_sources
+from anchorprep.detector.config import Config
 from anchorprep.jobs.outputs import Output, require_no_input
 from anchorprep.readers.formats import has_splits
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
 from anchorprep.runtime.workers import Workers
+from anchorprep.trainers.loading import Detector, with_sources
 
 
 class Job(Struct, frozen=True):

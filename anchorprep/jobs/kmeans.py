@@ -4,8 +4,8 @@ import os
 
 from msgspec.structs import replace
 
-from anchorprep.config.yaml_form import dump_config
-from anchorprep.detector import Detector
+from anchorprep.detector.placement import Placed
+from anchorprep.detector.yaml_form import dump_config
 from anchorprep.errors import InputError, about
 from anchorprep.fitting.recipe import Recipe
 from anchorprep.fitting.refit import Fitter
@@ -17,6 +17,7 @@ from anchorprep.jobs.outputs import Output
 from anchorprep.report.formats import picture_format
 from anchorprep.runtime import storage
 from anchorprep.trainers.base import ModelFile
+from anchorprep.trainers.loading import Detector
 
 _KINDS = {".cfg": outputs.DARKNET_MODEL, ".yaml": outputs.YOLOV5_MODEL}
 
@@ -39,7 +40,7 @@ def kmeans(
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 
     annotations, config = job.read(files)
-    fitter = Fitter(config, annotations.placed(config.resizing), recipe)
+    fitter = Fitter(config, Placed.of(annotations, config.resizing), recipe)
     with about(", ".join(job.sources)):
         if isinstance(k, range):
             swept = sweep(fitter, k, job.workers)

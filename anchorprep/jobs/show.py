@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from anchorprep.detector.placement import paint
 from anchorprep.jobs.outputs import PICTURE, Output, require_no_input, require_own_kind
-from anchorprep.placement import paint
 from anchorprep.readers.images import ImageIndex, read_pixels, require_images_folder
 from anchorprep.report import picture, plots
 from anchorprep.report.formats import picture_format

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations
+from anchorprep.detector.placement import SizeLike, parse_size
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
-from anchorprep.placement import SizeLike, parse_size
 from anchorprep.readers import formats
 from anchorprep.readers.clean import clean
 from anchorprep.readers.images import require_images_folder

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from anchorprep.detector.placement import size_text
 from anchorprep.names import printable
-from anchorprep.placement import size_text
 
 if TYPE_CHECKING:
     from anchorprep.fitting.result import Fitted

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from anchorprep.annotations import Placed
 from anchorprep.arrays import Array, Floats, Indices, Mask, joined
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.assignment import Outcome, by_shard, shard_outcome
 from anchorprep.targets.assigner import assigner_for

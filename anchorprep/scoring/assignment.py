@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 from msgspec import Struct
 
-from anchorprep.annotations import Placed
 from anchorprep.arrays import Counts, Floats, Integers, joined
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
 from anchorprep.errors import about
 from anchorprep.runtime.workers import Workers
 from anchorprep.targets.assigner import assigner_for

@@ -11,12 +11,12 @@ from msgspec.structs import asdict
 from anchorprep.annotations import Annotations, Reading
 from anchorprep.arrays import Array, Indices, Mask, Shapes
 from anchorprep.clustering.objectives import Ratio, best_anchors
-from anchorprep.config.model import Config, Pair, SideRatio
-from anchorprep.placement import Resize, Size
+from anchorprep.detector.config import Config, Pair, SideRatio
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.placement import Resize, Size
 from anchorprep.scoring.appraisal import Findings
 from anchorprep.scoring.assignment import Outcome
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.targets.result import Status
 
 SIZE_NAMES = ("small", "medium", "large")

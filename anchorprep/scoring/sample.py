@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from anchorprep.annotations import Placed
 from anchorprep.arrays import Floats, Indices, digests, offsets_of, owners
 from anchorprep.boxes import sides_of
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
 from anchorprep.targets.assigner import Located, assigner_for
 
 _BOXES = 1 << 14  # enough to see a size that one box in a thousand has

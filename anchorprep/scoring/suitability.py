@@ -11,13 +11,13 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Shapes
 from anchorprep.boxes import iou_of, shape_iou
 from anchorprep.clustering.objectives import best_anchors
-from anchorprep.config.model import BestShape, Config, SideRatio
+from anchorprep.detector.config import BestShape, Config, SideRatio
+from anchorprep.detector.layouts.table import layout_of
 from anchorprep.scoring.ceiling import found_boxes
 from anchorprep.scoring.figures import anchor_shapes, ratio_objective
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.verdict import FEW_LOST, OWED_IOU
 from anchorprep.targets.assigner import assigner_for
-from anchorprep.targets.layouts.table import layout_of
 
 _LARGEST_IN_STRIDES = 10  # a YOLO level suits objects up to this size; larger ones are learnt better on the next
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Counts, Floats, Indices, Integers, Mask, Texts, digests, owners, run_heads
+from anchorprep.detector.placement import Placed
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 from anchorprep.shards.manifest import Manifest, Shard
@@ -49,7 +50,7 @@ class _Version(NamedTuple):
 def changes_since(folder: str, manifest: Manifest, annotations: Annotations, workers: Workers) -> Changes:
     tasks = (partial(_stored, storage.absolute(folder), manifest, shard) for shard in manifest.shards)
     old = _Version(*map(np.concatenate, zip(*workers.run(tasks, len(manifest.shards), "comparing"))))
-    xyxy = annotations.placed(manifest.config.resizing).corners().T.astype(np.float32)
+    xyxy = Placed.of(annotations, manifest.config.resizing).corners().T.astype(np.float32)
     new = _Version(box_xyxy=xyxy, **{name: getattr(annotations, name) for name in _Version._fields[:-1]})
 
     # Number the images so that the old ones keep their rows, and new ones follow.

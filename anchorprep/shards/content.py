@@ -6,9 +6,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from anchorprep.annotations import Placed
 from anchorprep.arrays import Array, Floats, Indices, Integers, Texts
-from anchorprep.placement import Placement
+from anchorprep.detector.placement import Placed, Placement
 from anchorprep.targets.result import Targets
 
 

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from anchorprep.arguments import as_indices, whole_number
 from anchorprep.arrays import Array, Indices, Integers
+from anchorprep.detector.placement import PAD_COLOUR, InputSizes, Size, SizeLike, parse_size
 from anchorprep.encoder import Encoder
 from anchorprep.errors import InputError
-from anchorprep.placement import PAD_COLOUR, InputSizes, Size, SizeLike, parse_size
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import Manifest, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard

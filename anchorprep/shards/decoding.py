@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from anchorprep.arrays import Floats, run_heads, stable_order
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
 from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import Manifest
 from anchorprep.shards.parquet import read_shard

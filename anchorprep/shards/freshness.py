@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import astuple
 
 from anchorprep.annotations import Annotations
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers

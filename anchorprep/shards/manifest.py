@@ -9,11 +9,11 @@ from msgspec import Meta, Struct
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.scoring.figures import Assignment
-from anchorprep.targets.rules import validate
 
 FORMAT, FORMAT_VERSION = "anchorprep", 2
 MANIFEST, DATA = "manifest.json", "data"

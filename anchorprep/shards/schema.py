@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from anchorprep.arrays import Array, Indices, offsets_of, ranges
-from anchorprep.placement import Size
+from anchorprep.detector.placement import Size
 from anchorprep.shards.content import Content
 from anchorprep.targets.result import STATUS_NAMES, Status
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from hashlib import sha256
 
-from anchorprep.annotations import Placed
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
 from anchorprep.runtime import storage
 from anchorprep.scoring.assignment import Outcome, assign
 from anchorprep.shards.content import Content

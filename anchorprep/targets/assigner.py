@@ -7,11 +7,11 @@ import numpy as np
 from anchorprep import limits
 from anchorprep.arrays import Corners, Counts, Floats, Indices, Mask, offsets_of, owners, positions, spans, stable_order
 from anchorprep.boxes import area
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.placement import InputSizes, Size
 from anchorprep.errors import InputError
-from anchorprep.placement import InputSizes, Size
 from anchorprep.targets.coders import coder_for
-from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.matchers.pairs import NO_PAIRS, Boxes, Match, Pairs
 from anchorprep.targets.matchers.rescue import rescue
 from anchorprep.targets.matchers.table import matcher_for

@@ -9,7 +9,7 @@ import numpy as np
 
 from anchorprep.arrays import Corners, Floats, Mask
 from anchorprep.boxes import sides_of
-from anchorprep.config.model import CellCoder, OffsetCoder
+from anchorprep.detector.config import CellCoder, OffsetCoder
 from anchorprep.targets.priors import Priors, Strips
 
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from anchorprep.arguments import as_flags, as_indices, as_numbers, as_rows, fraction
 from anchorprep.arrays import Array, Corners, Counts, Floats, Indices, Mask
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
+from anchorprep.detector.rules import input_faults
 from anchorprep.errors import InputError
-from anchorprep.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
 from anchorprep.targets.assigner import Assigner, Located, assigner_for
 from anchorprep.targets.coders import sigmoid_count
 from anchorprep.targets.dense import DenseLevel, densify
-from anchorprep.targets.layouts.table import layout_of
 from anchorprep.targets.result import Status, Targets
-from anchorprep.targets.rules import input_faults
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from anchorprep.arrays import Array, Counts, Floats, Indices, Integers, Mask, offsets_of, owners
-from anchorprep.placement import InputSizes
+from anchorprep.detector.placement import InputSizes
 
 
 class Status(IntEnum):

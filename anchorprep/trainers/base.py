@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Resize, Resizing
 from anchorprep.errors import InputError
-from anchorprep.placement import Resize, Resizing
 
 KEEPING_PROPORTIONS: tuple[Resize, ...] = ("letterbox", "pad")  # these two give boxes the same shapes
 

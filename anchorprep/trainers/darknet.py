@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from anchorprep.config.model import BestShape, CellCoder, Config, Level, Pair
+from anchorprep.detector.config import BestShape, CellCoder, Config, Level, Pair
+from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.placement import Resize
 from anchorprep.errors import InputError, about
-from anchorprep.placement import Resize
-from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, require_resize
 from anchorprep.trainers.darknet_cfg import CONVOLUTIONS, Cfg, Section

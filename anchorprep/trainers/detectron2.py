@@ -1,7 +1,7 @@
 """detectron2's MODEL.ANCHOR_GENERATOR."""
 
-from anchorprep.config.model import Config
-from anchorprep.targets.layouts.retinanet import RetinaNet
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.retinanet import RetinaNet
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import commented, layout_for, lists, require_equal_levels, rows_of
 from anchorprep.trainers.torchvision import with_sizes_and_ratios

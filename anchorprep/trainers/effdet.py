@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec.structs import replace
 
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.efficientdet import EfficientDet
 from anchorprep.errors import InputError
-from anchorprep.targets.layouts.efficientdet import EfficientDet
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (

@@ -1,8 +1,8 @@
 """keras-yolo3's anchors file: one line, with no room for a comment. Its masks are fixed in its code."""
 
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
-from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Trainer, require_resize
 from anchorprep.trainers.syntax import flat, layout_for
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from anchorprep.config.model import Config, Pair
+from anchorprep.detector.config import Config, Pair
+from anchorprep.detector.layouts.base import require_divisible
+from anchorprep.detector.layouts.listed import Listed, ascend, in_groups, mean_area
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
-from anchorprep.targets.layouts.base import require_divisible
-from anchorprep.targets.layouts.listed import Listed, ascend, in_groups, mean_area
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.syntax import (
     Nested,

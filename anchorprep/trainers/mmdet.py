@@ -3,13 +3,13 @@
 import numpy as np
 from msgspec.structs import replace
 
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.atss import Atss
+from anchorprep.detector.layouts.listed import at_ratios
+from anchorprep.detector.layouts.retinanet import RetinaNet
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
-from anchorprep.targets.layouts.atss import Atss
-from anchorprep.targets.layouts.listed import at_ratios
-from anchorprep.targets.layouts.retinanet import RetinaNet
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (

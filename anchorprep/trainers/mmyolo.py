@@ -1,6 +1,6 @@
 """mmyolo, which borrows mmdetection's generator and lists the levels the other way round."""
 
-from anchorprep.config.model import Config
+from anchorprep.detector.config import Config
 from anchorprep.trainers.base import Trainer
 from anchorprep.trainers.mmdet import yolo_generator
 from anchorprep.trainers.syntax import commented

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from textwrap import wrap
 from typing import TypeVar
 
-from anchorprep.config.model import Config, Pair
+from anchorprep.detector.config import Config, Pair
+from anchorprep.detector.layouts.base import Layout
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
-from anchorprep.targets.layouts.base import Layout
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.layouts.yolo import Yolo
 
 L = TypeVar("L", bound=Layout)
 Nested = list["float | Nested"]

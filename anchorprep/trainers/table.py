@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from anchorprep.config.model import Config, Pair
+from anchorprep.detector.config import Config, Pair
+from anchorprep.detector.layouts.table import layout_of
 from anchorprep.errors import InputError, about
-from anchorprep.targets.layouts.table import layout_of
 from anchorprep.trainers import darknet, detectron2, effdet, keras, listed, mmdet, mmyolo, paddle, torchvision, yolov5
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.syntax import without_comments

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from anchorprep.config.model import Config, Overlap
+from anchorprep.detector.config import Config, Overlap
+from anchorprep.detector.layouts.retinanet import RetinaNet
+from anchorprep.detector.layouts.ssd import Ssd
+from anchorprep.detector.layouts.table import layout_of
 from anchorprep.errors import InputError
-from anchorprep.targets.layouts.retinanet import RetinaNet
-from anchorprep.targets.layouts.ssd import Ssd
-from anchorprep.targets.layouts.table import layout_of
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
     commented,

@@ -7,11 +7,11 @@ import yaml
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.config.model import CellCoder, Config, Level, Pair, SideRatio
+from anchorprep.detector.config import CellCoder, Config, Level, Pair, SideRatio
+from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
+from anchorprep.detector.layouts.listed import mean_area
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError, about
-from anchorprep.targets.layouts.base import SMALLEST_ANCHOR
-from anchorprep.targets.layouts.listed import mean_area
-from anchorprep.targets.layouts.yolo import Yolo
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import commented, flat, flattened, nested, number, yolo_rows

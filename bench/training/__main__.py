@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import anchorprep
-from anchorprep.placement import parse_size
+from anchorprep.detector.placement import parse_size
 from bench.training.photos import prepare
 from bench.training.trial import PRESETS, trained_ap
 

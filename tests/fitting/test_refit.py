@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import anchorprep
-from anchorprep.config.yaml_form import preset_names
-from anchorprep.targets.layouts.table import layout_of
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.yaml_form import preset_names
 from tests import support
 from tests.support import clusters, run, summary
 

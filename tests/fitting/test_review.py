@@ -3,12 +3,13 @@ import pytest
 
 import anchorprep
 from anchorprep import Encoder, box_iou
+from anchorprep.detector.placement import Placed
 from tests import support
 from tests.support import clusters, coco, run, summary, write, write_coco
 
 
 def test_placed_iou_and_matched_against_the_whole_matrix(source):
-    placed = (annotations := anchorprep.read(source)).placed(anchorprep.load_config("ssd300").resizing)
+    placed = Placed.of(annotations := anchorprep.read(source), anchorprep.load_config("ssd300").resizing)
     best = box_iou(placed.corners().T[~annotations.box_ignored], Encoder("ssd300").anchors).max(axis=1)
     found = summary("check", source, "-c", "ssd300")
     assert (found["placed_iou"], found["matched"]) == pytest.approx((best.mean(), (best >= 0.5).mean()), abs=1e-5)

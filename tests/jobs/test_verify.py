@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from anchorprep.config.yaml_form import preset_names
+from anchorprep.detector.yaml_form import preset_names
 from tests import support
 from tests.support import coco, run, summary, write, write_coco
 

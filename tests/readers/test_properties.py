@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anchorprep import load_config
-from anchorprep.config.yaml_form import dump_config
+from anchorprep.detector.yaml_form import dump_config
 from tests import support
 from tests.support import NAMES, assert_reads, run, write, write_coco
 

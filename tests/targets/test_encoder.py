@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anchorprep import Encoder, InputError, box_iou, load_config
-from anchorprep.config.yaml_form import preset_names
+from anchorprep.detector.yaml_form import preset_names
 
 
 def centred(x, y, w, h):

@@ -1,8 +1,8 @@
 import pytest
 
 from anchorprep import InputError, load_config
-from anchorprep.detector import load_detector
 from anchorprep.trainers.base import Paste
+from anchorprep.trainers.loading import load_detector
 
 SIX = "10,14,  23,27,  37,58,  81,82,  135,169,  344,319"
 NINE = "10,13, 16,30, 33,23, 30,61, 62,45, 59,119, 116,90, 156,198, 373,326"

@@ -10,7 +10,7 @@ import numpy as np
 
 from anchorprep.arrays import Floats, Indices, Mask
 from anchorprep.boxes import corner_iou
-from anchorprep.config.model import Adaptive
+from anchorprep.detector.config import Adaptive
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, best_per_slot
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors, Strips

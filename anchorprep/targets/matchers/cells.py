@@ -4,8 +4,8 @@ import numpy as np
 
 from anchorprep.arrays import Floats, Indices, Mask
 from anchorprep.boxes import shape_iou, sides_of
-from anchorprep.config.model import BestShape, SideRatio
-from anchorprep.targets.layouts.yolo import Yolo
+from anchorprep.detector.config import BestShape, SideRatio
+from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, winners
 from anchorprep.targets.priors import Priors
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from anchorprep.arrays import Counts, Floats, Indices, contains, members, offsets_of, runs_of, spans, stable_order
 from anchorprep.boxes import corner_iou
-from anchorprep.config.model import Overlap
+from anchorprep.detector.config import Overlap
 from anchorprep.targets.matchers.greedy import match_one_to_one
 from anchorprep.targets.matchers.pairs import (
     Appraisal,

@@ -1,6 +1,6 @@
 """The matcher that carries out each kind of rule."""
 
-from anchorprep.config.model import Adaptive, BestShape, Overlap, SideRatio
+from anchorprep.detector.config import Adaptive, BestShape, Overlap, SideRatio
 from anchorprep.targets.matchers.adaptive import AdaptiveMatcher
 from anchorprep.targets.matchers.cells import BestShapeMatcher, SideRatioMatcher
 from anchorprep.targets.matchers.overlap import OverlapMatcher

@@ -3,8 +3,8 @@
 import numpy as np
 
 from anchorprep import box_iou
-from anchorprep.config.model import Adaptive, BestShape, Overlap
-from anchorprep.targets.layouts.table import layout_of
+from anchorprep.detector.config import Adaptive, BestShape, Overlap
+from anchorprep.detector.layouts.table import layout_of
 from anchorprep.targets.priors import Priors
 
 

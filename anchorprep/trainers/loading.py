@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import require_choice, whole_number
-from anchorprep.config.model import Config
-from anchorprep.config.yaml_form import parse_config, preset_names, preset_path
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.placement import RESIZE_MODES, SizeLike, parse_size, size_text
+from anchorprep.detector.rules import validate
+from anchorprep.detector.yaml_form import parse_config, preset_names, preset_path
 from anchorprep.errors import InputError, not_utf8
-from anchorprep.placement import RESIZE_MODES, SizeLike, parse_size, size_text
 from anchorprep.runtime import storage, yaml_text
-from anchorprep.targets.layouts.table import layout_of
-from anchorprep.targets.rules import validate
 from anchorprep.trainers.base import ModelFile, Paste
 
 ConfigLike = str | os.PathLike[str] | Config

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from anchorprep.placement import Resizing
+from anchorprep.detector.placement import Resizing
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.config.model import Config, Level, Pair
-from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import Ladder, Layout, ratio_ladder, stored
+from anchorprep.detector.config import Config, Level, Pair
+from anchorprep.detector.layouts.base import Ladder, Layout, ratio_ladder, stored
+from anchorprep.detector.placement import Size
 
 T = TypeVar("T")
 

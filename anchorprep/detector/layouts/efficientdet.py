@@ -4,10 +4,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.config.model import Config, Level
-from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import BACKBONE_STRIDE, Ladder, Layout, ratio_ladder
-from anchorprep.targets.layouts.listed import at_ratios
+from anchorprep.detector.config import Config, Level
+from anchorprep.detector.layouts.base import BACKBONE_STRIDE, Ladder, Layout, ratio_ladder
+from anchorprep.detector.layouts.listed import at_ratios
+from anchorprep.detector.placement import Size
 
 
 class EfficientDet(Layout):

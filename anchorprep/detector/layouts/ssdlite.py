@@ -3,9 +3,9 @@
 import numpy as np
 
 from anchorprep.arrays import Floats
-from anchorprep.config.model import Level
-from anchorprep.targets.layouts.base import cell_numbers
-from anchorprep.targets.layouts.ssd import Ssd
+from anchorprep.detector.config import Level
+from anchorprep.detector.layouts.base import cell_numbers
+from anchorprep.detector.layouts.ssd import Ssd
 
 
 class SsdLite(Ssd):

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from anchorprep.config.model import Adaptive, BestShape, CellCoder, Config, Level, OffsetCoder, Overlap, SideRatio
+from anchorprep.detector.config import Adaptive, BestShape, CellCoder, Config, Level, OffsetCoder, Overlap, SideRatio
+from anchorprep.detector.placement import RESIZE_MODES
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
-from anchorprep.placement import RESIZE_MODES
 from anchorprep.runtime import yaml_text
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -43,7 +43,7 @@ def preset_path(name: str) -> str:
 
 
 def parse_config(document: Any, name: str) -> Config:
-    """Checks keys and types. `targets.rules.validate` checks that the values make a detector."""
+    """Checks keys and types. `rules.validate` checks that the values make a detector."""
     if not isinstance(document, dict):
         raise InputError(f"{name}: a config is a mapping with the keys `size`, `resize` and `levels`")
     document = {key: value for key, value in document.items() if value != ""}  # `classes:` with nothing after it

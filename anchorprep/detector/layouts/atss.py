@@ -1,9 +1,9 @@
 """mmdetection's ATSS: listed anchors, centred on the top left corner of each cell."""
 
 from anchorprep.arrays import Floats
-from anchorprep.config.model import Level
-from anchorprep.targets.layouts.base import BACKBONE_STRIDE, cell_numbers
-from anchorprep.targets.layouts.listed import Listed
+from anchorprep.detector.config import Level
+from anchorprep.detector.layouts.base import BACKBONE_STRIDE, cell_numbers
+from anchorprep.detector.layouts.listed import Listed
 
 
 class Atss(Listed):

@@ -4,15 +4,17 @@ This is the one step that reads a config's size and resize mode. Later steps tak
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import index
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 from msgspec import Struct
 
+from anchorprep.annotations import Rows
 from anchorprep.arguments import require_choice
-from anchorprep.arrays import Array, Floats, Indices, Integers
+from anchorprep.arrays import Array, Corners, Floats, Indices, Integers, Shapes, offsets_of, ranges
+from anchorprep.boxes import sides_of
 from anchorprep.errors import InputError
 
 Resize = Literal["stretch", "letterbox", "pad", "shortest"]
@@ -21,6 +23,7 @@ Size = tuple[int, int]  # width, height
 SizeLike = int | str | Sequence[int]
 
 PADDING_STEP = 32  # `shortest` pads each image to multiples of this
+_IMAGES_AT_ONCE = 4096  # keeps temporaries small
 PAD_COLOUR = 114  # YOLO's grey
 _MOST_CHANNELS = 16  # an image with more along its last axis, and few along its first, has its channels first
 
@@ -151,3 +154,45 @@ def _require_image(pixels: Array) -> None:
         raise InputError(
             f"an image must be uint8 of shape (H, W) or (H, W, channels), not {pixels.dtype}{pixels.shape}"
         )
+
+
+class Placed(Struct, frozen=True):
+    """Rows, and where each of their images lands in the network's input."""
+
+    rows: Rows
+    placement: Placement
+
+    @staticmethod
+    def of(rows: Rows, resizing: Resizing) -> "Placed":
+        return Placed(rows, resizing.place(rows.width, rows.height))
+
+    def corners(self) -> Corners:
+        """(4, N) in input pixels."""
+        scale = self.placement.scale.repeat(self.rows.box_count, axis=1)
+        pad = self.placement.pad.repeat(self.rows.box_count, axis=1)
+        points = self.rows.corners.reshape(2, 2, -1)  # top left and bottom right, each an x and a y
+        return (points * scale + pad).reshape(4, -1)
+
+    def shapes(self) -> Shapes:
+        """(2, M) float32 in input pixels, of the boxes that are not ignored."""
+        parts = []
+        for part in self.split(range(0, len(self.rows.box_count), _IMAGES_AT_ONCE)):
+            sides = sides_of(part.rows.corners)
+            sides *= part.placement.scale.repeat(part.rows.box_count, axis=1)
+            parts.append(sides.astype(np.float32).compress(~part.rows.box_ignored, axis=1))
+        return np.concatenate(parts, axis=1)
+
+    def split(self, starts: Sequence[int]) -> Iterator["Placed"]:
+        """Consecutive runs of images, one from each start."""
+        for images, boxes in self.rows.runs(starts):
+            yield Placed(self.rows.select(images, boxes), self.placement.take(images))
+
+    def take(self, images: Indices) -> "Placed":
+        boxes = ranges(offsets_of(self.rows.box_count)[images], self.rows.box_count[images])
+        return Placed(self.rows.select(images, boxes), self.placement.take(images))
+
+
+def shapes_at(rows: Rows, size: SizeLike, resize: str) -> Shapes:
+    if min(sides := parse_size(size)) < 1:
+        raise InputError(f"size {size!r} must be at least 1 pixel on each side")
+    return Placed.of(rows, Resizing(sides, cast(Resize, resize))).shapes()

@@ -6,9 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.config.model import Config, Level
-from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import (
+from anchorprep.detector.config import Config, Level
+from anchorprep.detector.layouts.base import (
     BACKBONE_STRIDE,
     Ladder,
     Layout,
@@ -17,6 +16,7 @@ from anchorprep.targets.layouts.base import (
     require_divisible,
     stored,
 )
+from anchorprep.detector.placement import Size
 
 _MOST_OBLONG = 100  # the largest ratio of sides that a fit gives
 

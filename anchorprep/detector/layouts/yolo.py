@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.arrays import Floats
-from anchorprep.config.model import Config, Level, Pair
-from anchorprep.targets.layouts.base import cell_numbers, require_divisible
-from anchorprep.targets.layouts.listed import Listed, ascend, in_groups
+from anchorprep.detector.config import Config, Level, Pair
+from anchorprep.detector.layouts.base import cell_numbers, require_divisible
+from anchorprep.detector.layouts.listed import Listed, ascend, in_groups
 
 
 class Yolo(Listed):

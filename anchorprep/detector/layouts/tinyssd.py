@@ -4,11 +4,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.config.model import Config, Level
-from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import Ladder, Layout, cell_numbers, ratio_ladder, stored
-from anchorprep.targets.layouts.listed import in_groups
-from anchorprep.targets.layouts.ssd import fraction_ladder
+from anchorprep.detector.config import Config, Level
+from anchorprep.detector.layouts.base import Ladder, Layout, cell_numbers, ratio_ladder, stored
+from anchorprep.detector.layouts.listed import in_groups
+from anchorprep.detector.layouts.ssd import fraction_ladder
+from anchorprep.detector.placement import Size
 
 
 class TinySsd(Layout):

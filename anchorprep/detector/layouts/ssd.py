@@ -6,9 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.config.model import Config, Level
-from anchorprep.placement import Size
-from anchorprep.targets.layouts.base import MOST_OBLONG, Ladder, Layout, cell_numbers, stored
+from anchorprep.detector.config import Config, Level
+from anchorprep.detector.layouts.base import MOST_OBLONG, Ladder, Layout, cell_numbers, stored
+from anchorprep.detector.placement import Size
 
 _FIRST_SCALE_CELLS = 3  # SSD300's first scale is 2.6 cells, and SSDlite's 4
 _LEAST_RATIO = 1.2  # any nearer to 1, and a ratio's two shapes would be copies of the square

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from anchorprep.placement import Resize, Resizing
+from anchorprep.detector.placement import Resize, Resizing
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
@@ -85,8 +85,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def grids(self) -> list[tuple[int, int, int]]:
-        """Each level's rows, columns and anchors per cell, for building a head. The package itself asks the layout."""
-        from anchorprep.targets.layouts.table import layout_of
+        """Each level's rows, columns and anchors per cell, for building a head."""
+        from anchorprep.detector.layouts.table import layout_of  # which needs this module
 
         return [*layout_of(self).grids(self.resizing.usual_input)]
 

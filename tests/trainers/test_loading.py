@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from anchorprep import InputError, load_config
 from anchorprep.cli.options import PRESETS
-from anchorprep.config.yaml_form import dump_config, preset_names
-from anchorprep.targets.layouts.table import layout_of
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.yaml_form import dump_config, preset_names
 from tests.support import write
 
 PLAIN = """size: [416, 416]

@@ -6,12 +6,12 @@ from itertools import pairwise
 from math import inf
 
 from anchorprep import limits
-from anchorprep.config.model import Adaptive, CellCoder, Config, Overlap, SideRatio
-from anchorprep.config.yaml_form import checked_types
+from anchorprep.detector.config import Adaptive, CellCoder, Config, Overlap, SideRatio
+from anchorprep.detector.layouts.base import Layout
+from anchorprep.detector.layouts.table import LAYOUTS, layout_of
+from anchorprep.detector.placement import PADDING_STEP, Size, size_text
+from anchorprep.detector.yaml_form import checked_types
 from anchorprep.errors import InputError
-from anchorprep.placement import PADDING_STEP, Size, size_text
-from anchorprep.targets.layouts.base import Layout
-from anchorprep.targets.layouts.table import LAYOUTS, layout_of
 
 
 def validate(config: Config, name: str = "config") -> Config:

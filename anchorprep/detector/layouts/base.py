@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.config.model import Config, Level
+from anchorprep.detector.config import Config, Level
+from anchorprep.detector.placement import Size
 from anchorprep.errors import InputError
-from anchorprep.placement import Size
 
 SMALLEST_ANCHOR = 0.01  # px
 BACKBONE_STRIDE = 32  # inputs are padded to this; coarser levels come from further convolutions, which round up

@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
-from anchorprep.config.model import Config
-from anchorprep.targets.layouts.base import Layout
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.base import Layout
 
 # `priors` → the class in the module of that name
 LAYOUTS = {

@@ -1,1 +1,0 @@
-"""Detectors as data: the model and its YAML form."""
