@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from anchorprep.arguments import as_rows
-from anchorprep.arrays import Corners, Floats, Shapes
+from anchorprep.arrays import Corners, Floats, Indices, Shapes
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+_PAIRS_AT_ONCE = 1 << 16  # temporaries of this size stay in the CPU's cache
+
+
+Similarity = Callable[[Shapes, Shapes], Floats]
 
 
 def overlap(low: Floats, high: Floats, other_low: Floats, other_high: Floats) -> Floats:
@@ -57,3 +63,19 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         iou = corner_iou(as_rows(a, 4, "a").T[:, :, None], as_rows(b, 4, "b").T[:, None, :])
     return np.where(iou > 0, iou, 0)
+
+
+def best_anchors(shapes: Shapes, anchors: Shapes, similarity: Similarity = shape_iou) -> tuple[Indices, Floats]:
+    """(2, N) shapes and (2, k) anchors → each shape's first best anchor and its similarity, both (N,)."""
+    anchors = anchors.astype(shapes.dtype)[:, :, None]
+    k, count = anchors.shape[1], shapes.shape[1]
+    best, score = np.empty(count, np.uint8), np.empty(count, shapes.dtype)
+    # argmax is slow on a short axis. The first best anchor is the one that ties with the highest countdown.
+    countdown = np.arange(k - 1, -1, -1, dtype=np.uint8)[:, None]
+    step = _PAIRS_AT_ONCE // k
+    for start in range(0, count, step):
+        part = slice(start, start + step)
+        table = similarity(shapes[:, None, part], anchors)
+        table.max(axis=0, out=score[part])
+        best[part] = k - 1 - ((table == score[part]) * countdown).max(axis=0)
+    return best, score

@@ -13,7 +13,7 @@ from torchvision.models.detection._utils import Matcher, SSDMatcher
 from torchvision.ops import box_iou
 
 import anchorprep
-from anchorprep.clustering.objectives import best_anchors
+from anchorprep.boxes import best_anchors
 from anchorprep.detector.placement import Placed
 from bench.commands import PRESETS, ours
 

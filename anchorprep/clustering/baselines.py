@@ -3,9 +3,10 @@
 import numpy as np
 
 from anchorprep.arrays import Shapes
+from anchorprep.boxes import best_anchors
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, require_shapes
-from anchorprep.clustering.objectives import Iou, best_anchors
+from anchorprep.clustering.objectives import Iou
 from anchorprep.clustering.search import seed_anchors
 
 _MOST_ROUNDS = 300  # mean updates under an IoU distance need not converge

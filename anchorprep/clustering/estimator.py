@@ -9,8 +9,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from anchorprep.arrays import Floats, Indices
+from anchorprep.boxes import best_anchors
 from anchorprep.clustering.fit import fit_anchors
-from anchorprep.clustering.objectives import best_anchors, objective_named
+from anchorprep.clustering.objectives import objective_named
 from anchorprep.errors import InputError
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from anchorprep import limits
 from anchorprep.arguments import as_numbers, as_rows, whole_number
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.boxes import side_ratio
+from anchorprep.boxes import best_anchors, side_ratio
 from anchorprep.clustering.bins import Bins, bin_shapes
-from anchorprep.clustering.objectives import Objective, best_anchors, objective_named
+from anchorprep.clustering.objectives import Objective, objective_named
 from anchorprep.clustering.search import ascend, measure_on, seed_anchors, swap
 from anchorprep.errors import InputError
 

@@ -1,19 +1,15 @@
 """What a fit of shapes maximises: the mean, over boxes, of a similarity to the best anchor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from anchorprep.arguments import require_choice
-from anchorprep.arrays import Floats, Indices, Shapes
+from anchorprep.arrays import Floats, Shapes
 from anchorprep.boxes import shape_iou, side_ratio
 
 YOLOV5_LIMIT = 4.0  # YOLOv5 matches a box only within this factor of an anchor's sides
 _FLOOR_BAND = 0.1  # in log ratio
-_PAIRS_AT_ONCE = 1 << 16  # temporaries of this size stay in the CPU's cache
-
-Similarity = Callable[[Shapes, Shapes], Floats]
 
 
 class Objective(ABC):
@@ -75,19 +71,3 @@ class Ratio(Objective):
 def objective_named(name: str) -> Objective:
     require_choice(name, "the objective", ("iou", "ratio"))
     return Iou() if name == "iou" else Ratio()
-
-
-def best_anchors(shapes: Shapes, anchors: Shapes, similarity: Similarity = shape_iou) -> tuple[Indices, Floats]:
-    """(2, N) shapes and (2, k) anchors → each shape's first best anchor and its similarity, both (N,)."""
-    anchors = anchors.astype(shapes.dtype)[:, :, None]
-    k, count = anchors.shape[1], shapes.shape[1]
-    best, score = np.empty(count, np.uint8), np.empty(count, shapes.dtype)
-    # argmax is slow on a short axis. The first best anchor is the one that ties with the highest countdown.
-    countdown = np.arange(k - 1, -1, -1, dtype=np.uint8)[:, None]
-    step = _PAIRS_AT_ONCE // k
-    for start in range(0, count, step):
-        part = slice(start, start + step)
-        table = similarity(shapes[:, None, part], anchors)
-        table.max(axis=0, out=score[part])
-        best[part] = k - 1 - ((table == score[part]) * countdown).max(axis=0)
-    return best, score

@@ -12,10 +12,10 @@ from itertools import product
 import numpy as np
 
 from anchorprep.arrays import Indices, Shapes
-from anchorprep.boxes import shape_iou
+from anchorprep.boxes import best_anchors, shape_iou
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import fit_bins, fit_roughly
-from anchorprep.clustering.objectives import Coverage, Iou, Objective, best_anchors
+from anchorprep.clustering.objectives import Coverage, Iou, Objective
 from anchorprep.detector.config import Config, Pair
 from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
 from anchorprep.detector.layouts.listed import at_ratios, in_groups

@@ -5,11 +5,12 @@ Closer anchors train it no better, so this moves only those of the levels whose 
 
 import numpy as np
 
-from anchorprep.clustering.objectives import best_anchors
+from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import anchor_shapes
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.fitting.levels import fit_group, suited_levels
-from anchorprep.scoring.figures import anchor_shapes, ratio_objective
+from anchorprep.scoring.figures import ratio_objective
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.verdict import FEW_LOST
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from anchorprep.arrays import Shapes
+from anchorprep.boxes import best_anchors
 from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.clustering.fit import require_shapes
-from anchorprep.clustering.objectives import best_anchors
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.listed import in_groups
 from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.table import anchor_shapes, layout_of
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.rules import validate
@@ -20,7 +20,6 @@ from anchorprep.fitting.ladders import fit_ladders
 from anchorprep.fitting.levels import fit_levels, fit_working
 from anchorprep.fitting.reach import fit_reach
 from anchorprep.fitting.recipe import Recipe, pairs_of
-from anchorprep.scoring.figures import anchor_shapes
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.suitability import OneAnchorEach, OnTheGrid, Suitability, suitability_for
 

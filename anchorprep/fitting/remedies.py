@@ -16,10 +16,11 @@ from anchorprep.errors import InputError
 from anchorprep.fitting.recipe import Recipe
 from anchorprep.fitting.refit import Fitter
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.assignment import Outcome, by_shard, shard_outcome
-from anchorprep.scoring.figures import Figures, mean, slots_per_image
+from anchorprep.scoring.figures import Figures, slots_per_image
 from anchorprep.scoring.sample import sample_images
+from anchorprep.targets.outcome import Outcome, by_shard, shard_outcome
 from anchorprep.targets.result import Status
+from anchorprep.targets.summary import mean
 
 _MOST_BOXES = 200_000  # on a larger set, the changes are tried on a sample of this many
 _ENLARGEMENTS = (1.5, 2)

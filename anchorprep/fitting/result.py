@@ -6,13 +6,15 @@ from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations, Reading
 from anchorprep.arrays import Floats
-from anchorprep.clustering.objectives import best_anchors
+from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import BestShape, Config, SideRatio
+from anchorprep.detector.layouts.table import anchor_shapes
 from anchorprep.detector.placement import Resize, Size
 from anchorprep.fitting.levels import SPARE_SHARE
 from anchorprep.fitting.refit import Fit, Fitter
 from anchorprep.fitting.sweep import SweepRow
-from anchorprep.scoring.figures import anchor_set, anchor_shapes, mean, mean_iou, ratio_figures
+from anchorprep.scoring.figures import mean_iou, ratio_figures
+from anchorprep.targets.summary import anchor_set, mean
 
 
 class Fitted(Reading, frozen=True, kw_only=True):

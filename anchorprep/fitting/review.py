@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Shapes
 from anchorprep.detector.config import Config, SideRatio
+from anchorprep.detector.layouts.table import anchor_shapes
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
 from anchorprep.fitting.recipe import Recipe
@@ -15,10 +16,11 @@ from anchorprep.fitting.refit import Fit, Fitter
 from anchorprep.fitting.remedies import Option, options_for
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.appraisal import Findings, findings_of
-from anchorprep.scoring.figures import Figures, anchor_set, anchor_shapes, figures, mean_iou, ratio_figures
+from anchorprep.scoring.figures import Figures, figures, mean_iou, ratio_figures
 from anchorprep.scoring.gates import Gates
 from anchorprep.scoring.splits import differences
 from anchorprep.scoring.verdict import Verdict, verdict
+from anchorprep.targets.summary import anchor_set
 
 
 class Refit(Struct, frozen=True, kw_only=True):

@@ -9,13 +9,13 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.jobs.inputs import Job
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.assignment import Outcome, shard_starts
-from anchorprep.scoring.figures import Assignment, assignment
 from anchorprep.scoring.gates import Gates
 from anchorprep.shards.freshness import is_up_to_date
 from anchorprep.shards.manifest import Settings, Shard, new_manifest, shard_file
 from anchorprep.shards.output import Output, claim
 from anchorprep.shards.writing import encode_shard
+from anchorprep.targets.outcome import Outcome, shard_starts
+from anchorprep.targets.summary import Assignment, assignment
 
 
 class Encoded(Assignment, frozen=True, kw_only=True):

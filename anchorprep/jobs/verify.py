@@ -15,13 +15,13 @@ from anchorprep.readers.sources import read_sources
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.ceiling import average_precision, class_counts
-from anchorprep.scoring.figures import Assignment
 from anchorprep.shards.changes import Changes, changes_since
 from anchorprep.shards.freshness import staleness
 from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
 from anchorprep.shards.soundness import sound_targets
 from anchorprep.targets.result import Status
+from anchorprep.targets.summary import Assignment
 
 
 class Verified(Assignment, frozen=True, kw_only=True):

@@ -9,8 +9,8 @@ from anchorprep.arrays import Array, Floats, Indices, Mask, joined
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.assignment import Outcome, by_shard, shard_outcome
 from anchorprep.targets.assigner import assigner_for
+from anchorprep.targets.outcome import Outcome, by_shard, shard_outcome
 
 
 class Findings(Struct, frozen=True):

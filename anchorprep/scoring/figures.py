@@ -8,51 +8,22 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from anchorprep.annotations import Annotations, Reading
-from anchorprep.arrays import Array, Indices, Mask, Shapes
-from anchorprep.clustering.objectives import Ratio, best_anchors
+from anchorprep.annotations import Annotations
+from anchorprep.arrays import Indices, Mask, Shapes
+from anchorprep.boxes import best_anchors
+from anchorprep.clustering.objectives import Ratio
 from anchorprep.detector.config import Config, Pair, SideRatio
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.table import anchor_shapes, layout_of
 from anchorprep.detector.layouts.yolo import Yolo
-from anchorprep.detector.placement import Resize, Size
 from anchorprep.scoring.appraisal import Findings
-from anchorprep.scoring.assignment import Outcome
+from anchorprep.targets.outcome import Outcome
 from anchorprep.targets.result import Status
+from anchorprep.targets.summary import DECIMALS, Assignment, assignment, mean
 
 SIZE_NAMES = ("small", "medium", "large")
 _SIZE_BOUNDS = (32**2, 96**2)  # COCO's areas, here in input pixels
 SMALL_SIZE_NAMES = ("under 8²", "8² to 16²", "16² to 32²")
 _SMALL_SIZE_BOUNDS = (8**2, 16**2, 32**2)
-_DECIMALS = 7  # all that float32 IoUs hold
-
-
-class AnchorSet(Struct, frozen=True, kw_only=True):
-    size: Size
-    resize: Resize
-    anchors: list[list[float]]
-    anchor_levels: list[int]
-    strides: list[int | None]
-
-
-class Assignment(Reading, frozen=True, kw_only=True):
-    """What became of the boxes, as `encode`, `check` and `verify` all report it."""
-
-    size: Size
-    resize: Resize
-    anchors: list[list[float]]
-    anchor_levels: list[int]
-    strides: list[int | None]
-    mean_iou: float
-    assigned: int
-    rescued: int
-    lost: int
-    targets: int
-    recall: float
-
-    @property
-    def trained(self) -> int:
-        """The boxes that ought to have a target."""
-        return self.assigned + self.rescued + self.lost
 
 
 class Group(Struct, frozen=True):
@@ -98,26 +69,6 @@ class RatioFigures(NamedTuple):
     best_possible_recall: float
 
 
-def mean(values: Array) -> float:
-    return round(float(values.mean(dtype=np.float64)), _DECIMALS)
-
-
-def anchor_shapes(config: Config) -> Shapes:
-    """(2, K) in input pixels, finest level first."""
-    return layout_of(config).shapes(config.resizing.usual_input)
-
-
-def anchor_set(config: Config) -> AnchorSet:
-    resizing, counts = config.resizing, layout_of(config).counts
-    return AnchorSet(
-        size=resizing.size,
-        resize=resizing.mode,
-        anchors=anchor_shapes(config).T.round(6).tolist(),
-        anchor_levels=np.arange(len(counts)).repeat(counts).tolist(),
-        strides=config.strides,
-    )
-
-
 def mean_iou(shapes: Shapes, anchors: Shapes) -> float:
     return mean(best_anchors(shapes, anchors)[1])
 
@@ -130,20 +81,6 @@ def ratio_objective(config: Config) -> Ratio:
 def ratio_figures(shapes: Shapes, config: Config) -> RatioFigures:
     fitness = best_anchors(shapes, anchor_shapes(config), ratio_objective(config).similarity)[1]
     return RatioFigures(mean(fitness), mean(fitness > 0))
-
-
-def assignment(annotations: Annotations, config: Config, outcome: Outcome) -> Assignment:
-    assigned, rescued, lost = map(outcome.count, (Status.ASSIGNED, Status.RESCUED, Status.LOST))
-    return Assignment(
-        **asdict(annotations.reading()),
-        **asdict(anchor_set(config)),
-        mean_iou=mean(outcome.shape_iou),
-        assigned=assigned,
-        rescued=rescued,
-        lost=lost,
-        targets=int(outcome.load.sum()),
-        recall=assigned / (assigned + rescued + lost),
-    )
 
 
 def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: Findings) -> Figures:
@@ -191,7 +128,7 @@ def _groups(outcome: Outcome, group: Indices, names: Sequence[str]) -> list[Grou
     target_sums = np.bincount(group, outcome.targets[is_trained], len(names)).tolist()
     rows = zip(names, counts.reshape(-1, statuses).tolist(), iou_sums, target_sums)
     return [
-        Group(name, boxes, round(iou_sum / boxes, _DECIMALS), assigned / boxes, rescued, lost, target_sum / boxes)
+        Group(name, boxes, round(iou_sum / boxes, DECIMALS), assigned / boxes, rescued, lost, target_sum / boxes)
         for name, (assigned, rescued, lost), iou_sum, target_sum in rows
         if (boxes := assigned + rescued + lost)
     ]

@@ -9,12 +9,11 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from anchorprep.arrays import Floats, Indices, Shapes
-from anchorprep.boxes import iou_of, shape_iou
-from anchorprep.clustering.objectives import best_anchors
+from anchorprep.boxes import best_anchors, iou_of, shape_iou
 from anchorprep.detector.config import BestShape, Config, SideRatio
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts.table import anchor_shapes, layout_of
 from anchorprep.scoring.ceiling import found_boxes
-from anchorprep.scoring.figures import anchor_shapes, ratio_objective
+from anchorprep.scoring.figures import ratio_objective
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.verdict import FEW_LOST, OWED_IOU
 from anchorprep.targets.assigner import assigner_for

@@ -13,7 +13,7 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.scoring.figures import Assignment
+from anchorprep.targets.summary import Assignment
 
 FORMAT, FORMAT_VERSION = "anchorprep", 2
 MANIFEST, DATA = "manifest.json", "data"

@@ -6,9 +6,9 @@ from hashlib import sha256
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.runtime import storage
-from anchorprep.scoring.assignment import Outcome, assign
 from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import Shard, config_hash
+from anchorprep.targets.outcome import Outcome, assign
 
 
 def encode_shard(

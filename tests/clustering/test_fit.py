@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anchorprep import InputError, fit_anchors
+from anchorprep.boxes import best_anchors
 from anchorprep.clustering.baselines import euclidean_means, iou_means
 from anchorprep.clustering.bins import bin_shapes
-from anchorprep.clustering.objectives import best_anchors, objective_named
+from anchorprep.clustering.objectives import objective_named
 from anchorprep.clustering.pyramid import fit_pyramid
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from anchorprep.arrays import Counts, Floats, Integers, joined
-from anchorprep.clustering.objectives import best_anchors
+from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import about

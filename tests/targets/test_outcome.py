@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from anchorprep.scoring.assignment import shard_starts
+from anchorprep.targets.outcome import shard_starts
 from tests.support import coco, rows_of, summary, write, write_coco
 
 
