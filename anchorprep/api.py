@@ -10,7 +10,7 @@ from anchorprep.fitting.refit import Fitter
 from anchorprep.fitting.review import Score, review
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
-from anchorprep.targets.encoder import rescue_floor
+from anchorprep.targets.matchers.rescue import rescue_floor
 from anchorprep.trainers.loading import ConfigLike, load_config, load_detector, with_sources
 
 

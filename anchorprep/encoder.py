@@ -1,11 +1,175 @@
-"""The public `Encoder`. That of `targets` reads no files, so this one adds the loading of its config."""
+"""Targets for a training loop: one array of boxes for each image in, and checked arguments throughout."""
 
-from anchorprep.targets import encoder
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anchorprep.arguments import as_flags, as_indices, as_numbers, as_rows
+from anchorprep.arrays import Array, Corners, Counts, Floats, Indices, Mask
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
+from anchorprep.detector.rules import input_faults
+from anchorprep.errors import InputError
+from anchorprep.targets.assigner import Assigner, Located, assigner_for
+from anchorprep.targets.coders import sigmoid_count
+from anchorprep.targets.dense import DenseLevel, densify
+from anchorprep.targets.matchers.rescue import rescue_floor
+from anchorprep.targets.result import Status, Targets
 from anchorprep.trainers.loading import ConfigLike, load_config
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
-class Encoder(encoder.Encoder):
+_CLASS_STOP = 2**31  # classes are stored as int32
+
+
+class Encoder:
     """Assigns boxes to slots as the config's trainer does. `config` is anything that `-c` takes, or a `Config`."""
 
     def __init__(self, config: ConfigLike, *, rescue: bool | None = None, rescue_iou: float | None = None) -> None:
-        super().__init__(load_config(config), rescue=rescue, rescue_iou=rescue_iou)
+        self.config = load_config(config)
+        self.size = self.config.resizing.usual_input  # serves wherever a method is given no other
+        self._rescue_iou = rescue_floor(rescue, rescue_iou)
+
+    @cached_property
+    def anchors(self) -> Floats:
+        """(S, 4) every slot's anchor as xyxy in input pixels, by level, row, column and anchor."""
+        return self.anchors_at(self.size)
+
+    def anchors_at(self, size: SizeLike) -> Floats:
+        """`anchors` for an input of another width and height."""
+        assigner = self._assigner(size)
+        return assigner.in_pixels(assigner.priors.corners_at(assigner.priors.every_slot))
+
+    def encode(
+        self,
+        boxes: Sequence[ArrayLike],
+        classes: Sequence[ArrayLike] | None = None,
+        ignored: Sequence[ArrayLike] | None = None,
+        *,
+        size: SizeLike | None = None,
+    ) -> Targets:
+        """One (n, 4) xyxy array per image, in input pixels; optionally one (n,) array of each other kind.
+
+        `size` is the batch's padded width and height. Boxes are clipped to it; those without area or finite corners
+        are skipped.
+        """
+        rows = [as_rows(image, 4, "each image's boxes") for image in _per_image(boxes, "boxes")]
+        counts, corners = [len(image) for image in rows], np.concatenate([np.zeros((0, 4)), *rows]).T
+        if size is None and self.config.resize == "shortest" and _overruns_the_short_side(corners, self.size):
+            raise InputError(
+                f"a box lies beyond {size_text(self.size)}. With `resize: shortest`, each batch has an input size of "
+                "its own; pass it as size=(width, height)"
+            )
+        return self._assign(
+            corners,
+            np.array(counts, np.int64),
+            as_indices(_column(classes, counts, "classes"), "`classes`", 0, _CLASS_STOP).astype(np.int32),
+            as_flags(_column(ignored, counts, "ignored"), "`ignored`"),
+            size,
+        )
+
+    def activate(self, outputs: ArrayLike) -> Floats:
+        """A network's raw (..., 4) box outputs → the form that targets have. Further channels pass unchanged."""
+        values = as_numbers(outputs, "outputs").astype(np.float32)
+        if values.ndim < 1 or values.shape[-1] < 4:
+            raise InputError(f"outputs must end in an axis of tx, ty, tw, th; the shape is {values.shape}")
+        squashed = values[..., : sigmoid_count(self.config.coder)]
+        squashed[...] = 0.5 + 0.5 * np.tanh(squashed / 2)  # the sigmoid, free of overflow
+        return values
+
+    def decode(
+        self, values: Targets | ArrayLike, slots: ArrayLike | None = None, *, size: SizeLike | None = None
+    ) -> Floats:
+        """Targets, or activated (..., n, 4) values at (n,) slots, → xyxy boxes in input pixels of the same shape.
+
+        Without `slots`, the values are those of all S slots, in the order of `anchors`. Targets know their own size.
+        """
+        if isinstance(values, Targets):
+            return self._locate(values).decoded()
+        assigner = self._assigner(size)
+        array, strips = as_numbers(values, "values").astype(np.float32, copy=False), assigner.priors.every_slot
+        count = strips.shape[1]
+        slot = np.arange(count) if slots is None else as_indices(slots, "slots", -count, count)
+        try:
+            if array.shape[-2:] != (*slot.shape[-1:], 4):
+                raise ValueError
+            slot = np.broadcast_to(slot, array.shape[:-1])
+        except ValueError:
+            raise InputError(
+                f"values must have shape (..., {slot.size}, 4) for these slots, not {array.shape}"
+            ) from None
+        return assigner.decode(array.reshape(-1, 4).T, strips.take(slot.ravel(), axis=1)).reshape(array.shape)
+
+    def slots(self, targets: Targets) -> Indices:
+        """(T,) each target's flat slot: its row in the anchors of its own image's input size."""
+        return self._locate(targets).slots()
+
+    def dense(self, targets: Targets, *, size: SizeLike | None = None) -> list[DenseLevel]:
+        """The same targets as one set of (images, rows, columns, anchors) tensors per level.
+
+        The tensors are those of one input size: by default the largest width and height among the images'. Smaller
+        images count as padded on the right and at the bottom. As the anchors of coarse levels move with the padding,
+        the boxes are then assigned afresh, as a trainer does with such a batch.
+        """
+        located = self._locate(targets)
+        own_sizes = located.assigner.priors.sizes
+        largest = max(width for width, _ in own_sizes), max(height for _, height in own_sizes)
+        common = largest if size is None else parse_size(size)
+        if not holds(common, largest):
+            raise InputError(f"size {size_text(common)} is smaller than these images' inputs, {size_text(largest)}")
+        if own_sizes != (common,):
+            corners, is_ignored = targets.box_xyxy.T.astype(np.float64), targets.box_code == Status.IGNORED
+            located = self._locate(self._assign(corners, targets.box_count, targets.box_class, is_ignored, common))
+        return densify(located)
+
+    def _assigner(self, size: SizeLike | None) -> Assigner:
+        return _checked_assigner(self.config, self.size if size is None else parse_size(size))
+
+    def _assign(
+        self, corners: Corners, counts: Counts, classes: Indices, ignored: Mask, size: SizeLike | None
+    ) -> Targets:
+        assigner = self._assigner(size)
+        inputs = InputSizes.same(assigner.priors.sizes[0], len(counts))
+        return assigner.assign(corners, counts, classes, ignored, inputs, self._rescue_iou)
+
+    def _locate(self, targets: Targets) -> Located:
+        if not isinstance(targets, Targets):
+            raise InputError(f"expected the Targets that `encode` gives, or a batch's `targets`, not {type(targets)}")
+        return Located(self.config, targets)
+
+
+@lru_cache(maxsize=64)
+def _checked_assigner(config: Config, size: Size) -> Assigner:
+    layout, usual = layout_of(config), config.resizing.usual_input
+    if layout.has_one_size and size != usual:
+        raise InputError(f"this detector's grids exist at size {size_text(usual)} alone")
+    for fault in input_faults(layout, size):
+        raise InputError(fault)
+    return assigner_for(config, (size,))
+
+
+def _overruns_the_short_side(corners: Corners, size: Size) -> bool:
+    """As a box does whose image stands the other way round. Clipping it would be wrong."""
+    far_edge = corners[2 + size.index(min(size))]
+    return bool(((far_edge > min(size)) & np.isfinite(far_edge)).any())
+
+
+def _per_image(values: Any, name: str) -> Iterable[Any]:
+    if not isinstance(values, Iterable):
+        raise InputError(f"`{name}` must hold one array per image")
+    return values
+
+
+def _column(per_image: Sequence[ArrayLike] | None, counts: list[int], name: str) -> Array:
+    if per_image is None:
+        return np.zeros(sum(counts), np.uint8)
+    parts = [as_numbers(part, f"`{name}`") for part in _per_image(per_image, name)]
+    if [part.shape for part in parts] != [(count,) for count in counts]:
+        raise InputError(f"`{name}` must hold one array per image, with one value for each of its boxes")
+    return np.concatenate([np.zeros(0, np.uint8), *parts])

@@ -20,7 +20,7 @@ from anchorprep.jobs.inputs import Job
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
-from anchorprep.targets.encoder import rescue_floor
+from anchorprep.targets.matchers.rescue import rescue_floor
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.loading import Detector, load_detector
 

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from anchorprep.arguments import fraction
 from anchorprep.arrays import Floats, contains
 from anchorprep.targets.coders import Coder
 from anchorprep.targets.matchers.greedy import match_one_to_one
 from anchorprep.targets.matchers.pairs import NO_PAIRS, Boxes, Match, Matcher, Pairs
 
+RESCUE_IOU = 0.2  # about where YOLOv4 stops training an anchor
 _ROUNDING_MARGIN = 0.999  # a candidate's `best` may fall short of its true best by rounding
 
 
@@ -28,3 +30,10 @@ def rescue(boxes: Boxes, match: Match, matcher: Matcher, coder: Coder, floor: fl
 
     rescued = match_one_to_one(candidates._replace(above=free_pairs), lost.first_key, floor)
     return rescued._replace(box=rows[rescued.box])
+
+
+def rescue_floor(rescue: bool | None, rescue_iou: float | None) -> float | None:
+    """The least IoU of a rescue, or None for no rescue. Giving a floor asks for it, unless `rescue` is False."""
+    floor = RESCUE_IOU if rescue_iou is None else fraction(rescue_iou, "rescue_iou")
+    is_wanted = rescue_iou is not None if rescue is None else rescue
+    return floor if is_wanted else None
