@@ -5,7 +5,7 @@ from anchorprep.arguments import whole_number
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import Fitter
 from anchorprep.fitting.review import Score, review
 from anchorprep.runtime.workers import Workers
@@ -21,7 +21,7 @@ def fit(
     _require_annotations(annotations)
     detector = load_detector(config, is_for_fitting=True)
     loaded = with_sources(detector.config, annotations)
-    fitter = Fitter(loaded, Placed.of(annotations, loaded.resizing), Recipe(objective=objective, seed=seed))
+    fitter = Fitter(loaded, Placed.of(annotations, loaded.resizing), FitOptions(objective=objective, seed=seed))
     return fitter.fit(detector.unset_anchors if k is None else whole_number(k, "k", 1)).config
 
 

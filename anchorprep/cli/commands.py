@@ -100,14 +100,14 @@ def kmeans(
     as_json: AsJson = False,
 ) -> None:
     """Fit anchors to the boxes."""
-    from anchorprep.cli import arguments, text
-    from anchorprep.fitting.recipe import Recipe
+    from anchorprep.cli import text, translate
+    from anchorprep.fitting.options import FitOptions
     from anchorprep.jobs.kmeans import kmeans
 
     if k and sweep:
         raise BadParameter("give -k or --sweep, not both")
-    with arguments.job(sources, arguments.detector(config, detector, is_for_fitting=True), reading, working) as job:
-        result = kmeans(job, sweep or k, Recipe(method, objective, seed), output, output_format, plot, overwrite)
+    with translate.job(sources, translate.detector(config, detector, is_for_fitting=True), reading, working) as job:
+        result = kmeans(job, sweep or k, FitOptions(method, objective, seed), output, output_format, plot, overwrite)
     text.finish(result, as_json, text.kmeans(result, output, plot))
 
 
@@ -132,13 +132,13 @@ def encode(
     as_json: AsJson = False,
 ) -> None:
     """Assign boxes to cells and anchors, and write the targets as Parquet shards."""
-    from anchorprep.cli import arguments, text
+    from anchorprep.cli import text, translate
     from anchorprep.jobs.encode import encode
 
-    with arguments.job(
-        sources, arguments.detector(config, detector, keep_anchors=keep_anchors), reading, working
+    with translate.job(
+        sources, translate.detector(config, detector, keep_anchors=keep_anchors), reading, working
     ) as job:
-        result = encode(job, output, arguments.rescue_iou(rescuing), arguments.gates(gating), shard_size, overwrite)
+        result = encode(job, output, translate.rescue_iou(rescuing), translate.gates(gating), shard_size, overwrite)
     text.finish(result, as_json, text.encode(result, output), result.failed)
 
 
@@ -171,13 +171,13 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Score a config's anchors, and gate a CI job on them."""
-    from anchorprep.cli import arguments, text
+    from anchorprep.cli import text, translate
     from anchorprep.jobs.check import check
 
-    with arguments.job(
-        sources, arguments.detector(config, detector, keep_anchors=keep_anchors), reading, working
+    with translate.job(
+        sources, translate.detector(config, detector, keep_anchors=keep_anchors), reading, working
     ) as job:
-        rescue_iou, gates = arguments.rescue_iou(rescuing), arguments.gates(gating, fail_on_refit)
+        rescue_iou, gates = translate.rescue_iou(rescuing), translate.gates(gating, fail_on_refit)
         result = check(job, val or [], rescue_iou, gates, report, markdown, overwrite)
     text.finish(result, as_json, text.check(result, report, markdown), result.failed)
 
@@ -194,10 +194,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check that an encoded folder is whole and sound."""
-    from anchorprep.cli import arguments, text
+    from anchorprep.cli import text, translate
     from anchorprep.jobs.verify import verify
 
-    with arguments.workers(working) as workers:
+    with translate.workers(working) as workers:
         result = verify(folder, against or [], images, workers)
     text.finish(result, as_json, text.verify(result, folder), result.failed)
 
@@ -255,8 +255,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Print anchors in a trainer's own syntax."""
-    from anchorprep.cli import arguments, text
+    from anchorprep.cli import text, translate
     from anchorprep.jobs.export import export
 
-    result = export(arguments.detector(config, detector).config, to, whole_pixels)
+    result = export(translate.detector(config, detector).config, to, whole_pixels)
     text.finish(result, as_json, [result.text])

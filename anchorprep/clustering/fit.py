@@ -30,12 +30,12 @@ _POLISH_BINS, _POLISHED = 5000, 6
 _ROUGH_BINS, _ROUGH_STARTS, _ROUGH_STEP = 120, 4, 0.05
 _ITERATIONS = 16  # of each climb
 
-# Distances, as shares of the *reach*: about the log distance from a box to its anchor. So they suit tight and
+# Distances, as shares of the *spread*: about the log distance from a box to its anchor. So they suit tight and
 # scattered sets alike.
 _CLIMBING_STEP, _POLISHING_STEP, _FINAL_STEP = 0.15, 0.04, 0.013  # each climb's first step
 _SAME_SET = 0.08  # sets whose anchors are all this near are one result
 _MUTATION = 0.45  # the most by which a child's anchors are shaken: enough to leave a parent's peak
-_LEAST_REACH = 1e-4
+_LEAST_SPREAD = 1e-4
 _SIDE_RANGE = (1e-15, 1e15)  # areas must fit in float32
 
 
@@ -76,18 +76,18 @@ def fit_bins(bins: Bins, k: int, objective: Objective, seed: int) -> Shapes:
     sets = coarse.logs[:, swap(coarse, objective, seed_anchors(coarse, objective, k, _SWAP_STARTS, random))]
 
     measure = measure_on(breeding, objective)
-    reach = max(1 - float(measure(sets)[0].max()), _LEAST_REACH)
-    sets, scores = ascend(measure, sets, _CLIMBING_STEP * reach, _ITERATIONS)
+    spread = max(1 - float(measure(sets)[0].max()), _LEAST_SPREAD)
+    sets, scores = ascend(measure, sets, _CLIMBING_STEP * spread, _ITERATIONS)
     for _ in range(_GENERATIONS):
-        sets, scores = _best_distinct(sets, scores, _PARENTS, reach)
+        sets, scores = _best_distinct(sets, scores, _PARENTS, spread)
         children, child_scores = ascend(
-            measure, _breed(sets, breeding, reach, random), _CLIMBING_STEP * reach, _ITERATIONS
+            measure, _breed(sets, breeding, spread, random), _CLIMBING_STEP * spread, _ITERATIONS
         )
         sets, scores = np.concatenate([sets, children], axis=1), np.append(scores, child_scores)
 
     for finer, kept, step in ((polishing, _POLISHED, _POLISHING_STEP), (bins, 1, _FINAL_STEP)):
-        sets, _ = _best_distinct(sets, scores, kept, reach)
-        sets, scores = ascend(measure_on(finer, objective), sets, step * reach, _ITERATIONS)
+        sets, _ = _best_distinct(sets, scores, kept, spread)
+        sets, scores = ascend(measure_on(finer, objective), sets, step * spread, _ITERATIONS)
     return by_area(_without_idle(np.exp(sets[:, 0]), bins, objective))
 
 
@@ -105,18 +105,18 @@ def by_area(anchors: Shapes) -> Shapes:
     return anchors[:, np.lexsort((anchors[0], anchors[0] * anchors[1]))]
 
 
-def _best_distinct(sets: Floats, scores: Floats, count: int, reach: float) -> tuple[Floats, Floats]:
+def _best_distinct(sets: Floats, scores: Floats, count: int, spread: float) -> tuple[Floats, Floats]:
     """The best sets, less near copies of a better one."""
     order = np.argsort(-scores, kind="stable")
     sets = sets[:, order]
     between_anchors = np.abs(sets[:, :, None, :, None] - sets[:, None, :, None, :]).max(axis=0)  # (S, S, k, k)
     between_sets = between_anchors.min(axis=3).max(axis=2)  # how far one set's farthest anchor is from the other's
-    copies_a_better_set = np.tril(between_sets < _SAME_SET * reach, -1).any(axis=1)
+    copies_a_better_set = np.tril(between_sets < _SAME_SET * spread, -1).any(axis=1)
     kept = np.flatnonzero(~copies_a_better_set)[:count]
     return sets[:, kept], scores[order[kept]]
 
 
-def _breed(parents: Floats, bins: Bins, reach: float, random: np.random.Generator) -> Floats:
+def _breed(parents: Floats, bins: Bins, spread: float, random: np.random.Generator) -> Floats:
     """New starts: one parent's small anchors with another's large ones, shaken; a third move one anchor far."""
     _, count, k = parents.shape
     parents = np.take_along_axis(parents, parents.sum(axis=0).argsort(axis=1, kind="stable")[None], axis=2)
@@ -125,7 +125,7 @@ def _breed(parents: Floats, bins: Bins, reach: float, random: np.random.Generato
     is_small = np.arange(k) < random.integers(k + 1, size=(_CHILDREN, 1))
     elite_gives_large = random.random((_CHILDREN, 1)) < 0.5
     children = np.where(is_small != elite_gives_large, elite, other)
-    children += random.normal(0, _MUTATION * reach, children.shape) * random.random((_CHILDREN, 1))
+    children += random.normal(0, _MUTATION * spread, children.shape) * random.random((_CHILDREN, 1))
     movers = np.arange(_CHILDREN // 3)
     places = random.choice(len(bins), len(movers), p=bins.weight / bins.weight.sum())
     children[:, movers, random.integers(k, size=len(movers))] = bins.logs[:, places]

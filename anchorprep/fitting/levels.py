@@ -20,7 +20,7 @@ from anchorprep.detector.config import Config, Pair
 from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
 from anchorprep.detector.layouts.listed import at_ratios, in_groups
 from anchorprep.detector.layouts.yolo import Yolo
-from anchorprep.fitting.recipe import pairs_of, rounded
+from anchorprep.fitting.options import pairs_of, rounded
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.suitability import OneAnchorEach, level_bounds
 from anchorprep.scoring.verdict import OWED_IOU

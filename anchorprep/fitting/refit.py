@@ -18,8 +18,8 @@ from anchorprep.detector.placement import Placed
 from anchorprep.detector.rules import validate
 from anchorprep.fitting.ladders import fit_ladders
 from anchorprep.fitting.levels import fit_levels, fit_working
+from anchorprep.fitting.options import FitOptions, pairs_of
 from anchorprep.fitting.reach import fit_reach
-from anchorprep.fitting.recipe import Recipe, pairs_of
 from anchorprep.scoring.sample import Sample
 from anchorprep.scoring.suitability import OneAnchorEach, OnTheGrid, Suitability, suitability_for
 
@@ -52,8 +52,8 @@ class Fit(NamedTuple):
 class Fitter:
     """Fits of one config to one data set. Whatever several fits need is worked out once."""
 
-    def __init__(self, config: Config, placed: Placed, recipe: Recipe) -> None:
-        self.config, self.placed, self.recipe = config, placed, recipe
+    def __init__(self, config: Config, placed: Placed, options: FitOptions) -> None:
+        self.config, self.placed, self.options = config, placed, options
         self._layout = layout_of(config)
 
     @cached_property
@@ -66,12 +66,12 @@ class Fitter:
 
     @cached_property
     def suitability(self) -> Suitability:
-        return suitability_for(self.config, Sample(self.placed, self.recipe.seed))
+        return suitability_for(self.config, Sample(self.placed, self.options.seed))
 
     def fit(self, k: int | None = None) -> Fit:
         """Without a k, the head keeps its shape, and the training objective takes only anchors that are worth it."""
-        self.recipe.require_usable(self.config, k)
-        is_for_training = self.recipe.objective_name == "training"
+        self.options.require_usable(self.config, k)
+        is_for_training = self.options.objective_name == "training"
         found = validate(self._for_training(k) if is_for_training else self._by_shape(k))
         measure = self.suitability
         before, after = measure(self.config), measure(found)
@@ -81,7 +81,7 @@ class Fitter:
         return Fit(replace(found, fitted=True), False, before, after, measure.worthwhile_gain)
 
     def _for_training(self, k: int | None) -> Config:
-        measure, seed = self.suitability, self.recipe.seed
+        measure, seed = self.suitability, self.options.seed
         if isinstance(measure, OnTheGrid):
             return fit_ladders(self.config, k or sum(self._layout.counts), measure)
         if isinstance(measure, OneAnchorEach) and k is None:
@@ -92,19 +92,19 @@ class Fitter:
 
     def _by_shape(self, k: int | None) -> Config:
         """The optimum of a measure of shapes alone."""
-        layout, objective = self._layout, self.recipe.shape_objective(self.config)
+        layout, objective = self._layout, self.options.shape_objective(self.config)
         k = k or sum(layout.counts)
         if isinstance(layout, Yolo):
             levels = len(layout.levels)
             counts = layout.counts if k == sum(layout.counts) else [k // levels] * levels
-            return layout.with_groups(in_groups(pairs_of(self.recipe.free_anchors(self.config, self.bins, k)), counts))
+            return layout.with_groups(in_groups(pairs_of(self.options.free_anchors(self.config, self.bins, k)), counts))
         if isinstance(layout, RetinaNet):
-            from anchorprep.clustering.pyramid import fit_pyramid
+            from anchorprep.fitting.pyramid import fit_pyramid
 
             sizes, ratios = layout.size_count(k), layout.ratio_count
             require_shapes(self.bins, sizes * ratios)
             return layout.with_ladders(
-                *fit_pyramid(self.bins, layout.level_factors, sizes, ratios, objective, self.recipe.seed)
+                *fit_pyramid(self.bins, layout.level_factors, sizes, ratios, objective, self.options.seed)
             )
 
         bins = self.bins.coarsened(_LADDER_BINS)

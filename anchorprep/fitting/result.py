@@ -44,14 +44,14 @@ class Fitted(Reading, frozen=True, kw_only=True):
 
 
 def compare(annotations: Annotations, fitter: Fitter, fit: Fit) -> Fitted:
-    shapes, previous, fitted, recipe = fitter.shapes, fitter.config, fit.config, fitter.recipe
-    anchors, objective = anchor_shapes(fitted), recipe.objective_name
+    shapes, previous, fitted, options = fitter.shapes, fitter.config, fit.config, fitter.options
+    anchors, objective = anchor_shapes(fitted), options.objective_name
     owner, iou = best_anchors(shapes, anchors)
     shares = np.bincount(owner, minlength=anchors.shape[1]) / len(owner)
     result = Fitted(
         **asdict(annotations.reading()),
         **asdict(anchor_set(fitted)),
-        method=recipe.method,
+        method=options.method,
         objective=objective,
         anchor_shares=shares.round(6).tolist(),
         mean_iou=mean(iou),

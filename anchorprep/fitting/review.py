@@ -11,9 +11,9 @@ from anchorprep.detector.config import Config, SideRatio
 from anchorprep.detector.layouts.table import anchor_shapes
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.fitting.alternatives import Option, options_for
+from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import Fit, Fitter
-from anchorprep.fitting.remedies import Option, options_for
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.appraisal import Findings, findings_of
 from anchorprep.scoring.figures import Figures, figures, mean_iou, ratio_figures
@@ -67,7 +67,7 @@ def review(
     workers: Workers,
 ) -> Review:
     """`val` is scored beside the first split and held to the same gates. It has no say in the refit."""
-    fitter = Fitter(config, Placed.of(annotations, config.resizing), Recipe())
+    fitter = Fitter(config, Placed.of(annotations, config.resizing), FitOptions())
     findings = findings_of(fitter.placed, config, rescue_iou, workers)
     found = figures(annotations, config, fitter.shapes, findings)
     failed, val_found, val_differences = gates.failures(found), None, []
@@ -104,7 +104,7 @@ def review(
 def _refit(fit: Fit, shapes: Shapes, found: Figures) -> Refit:
     result = Refit(
         anchors=anchor_set(fit.config).anchors,
-        objective=Recipe().objective,
+        objective=FitOptions().objective,
         mean_iou=found.mean_iou if fit.kept else mean_iou(shapes, anchor_shapes(fit.config)),
         suitability=round(fit.suitability, 6),
         gain=round(fit.suitability - fit.previous_suitability, 6),

@@ -45,15 +45,15 @@ def usable_ks(ks: range, config: Config) -> list[int]:
 
 def sweep(fitter: Fitter, ks: range, workers: Workers) -> Sweep:
     """Each k is fitted twice: on all boxes, and on most images, to be scored on the others."""
-    config, recipe, shapes, bins = fitter.config, fitter.recipe, fitter.shapes, fitter.bins
+    config, options, shapes, bins = fitter.config, fitter.options, fitter.shapes, fitter.bins
     usable = usable_ks(ks, config)
     require_shapes(bins, usable[0])
     ks = range(ks.start, min(ks.stop, len(bins) + 1))
-    is_held = _held_out(fitter.placed.rows, recipe.seed)
+    is_held = _held_out(fitter.placed.rows, options.seed)
     most, held = bin_shapes(shapes.compress(~is_held, axis=1)), shapes.compress(is_held, axis=1)
     most = most.coarsened(_HELD_OUT_FIT_BINS)
 
-    fit, tested = partial(recipe.free_anchors, config), [k for k in ks if is_held.any() and k <= len(most)]
+    fit, tested = partial(options.free_anchors, config), [k for k in ks if is_held.any() and k <= len(most)]
     tasks = [partial(fit, bins, k) for k in ks] + [partial(fit, most, k) for k in tested]
     fits = workers.run(tasks, len(tasks), "fitting")
     on_all = {k: mean_iou(shapes, anchors) for k, anchors in zip(ks, fits)}

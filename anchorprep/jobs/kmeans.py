@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
 from anchorprep.errors import InputError, about
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import Fitter
 from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
@@ -25,7 +25,7 @@ _KINDS = {".cfg": outputs.DARKNET_MODEL, ".yaml": outputs.YOLOV5_MODEL}
 def kmeans(
     job: Job,
     k: int | range | None,
-    recipe: Recipe,
+    options: FitOptions,
     output: str | None,
     output_format: str | None,
     plot: str | None,
@@ -33,14 +33,14 @@ def kmeans(
 ) -> Fitted:
     """With a range for k, this sweeps it and goes on with the k that it suggests."""
     detector, k = job.detector, k or job.detector.unset_anchors
-    recipe.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
+    options.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
     plot_format, model = picture_format(plot) if plot else "", _model_to_write(detector, output, output_format)
     files = [Output(output, _KINDS[model.suffixes[0]] if model else outputs.CONFIG), Output(plot, outputs.PICTURE)]
     outputs.require_own_kind(files, overwrite)
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 
     annotations, config = job.read(files)
-    fitter = Fitter(config, Placed.of(annotations, config.resizing), recipe)
+    fitter = Fitter(config, Placed.of(annotations, config.resizing), options)
     with about(", ".join(job.sources)):
         if isinstance(k, range):
             swept = sweep(fitter, k, job.workers)

@@ -11,29 +11,29 @@ from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.readers.images import ImageIndex, is_image, stem
 from anchorprep.readers.parsed import ReadOptions, some_of
-from anchorprep.readers.yolo.layout import Entry, folder_entries, labels_folder
 from anchorprep.readers.yolo.names import Names, data_yaml, names_near, stated_names
+from anchorprep.readers.yolo.pairing import Entry, folder_entries, labels_folder
 from anchorprep.readers.yolo.paths import PathFinder
 from anchorprep.runtime import storage
 
 _VAL_KEYS = ("val", "valid", "validation")
 
 
-class Layout(Struct):
+class Listing(Struct):
     entries: list[Entry] = []
     names: Names = Names()
     lists: list[str] = []  # files of image paths
     warnings: list[str] = []
 
 
-def list_layout(path: str, options: ReadOptions) -> Layout:
+def list_listing(path: str, options: ReadOptions) -> Listing:
     folder = storage.parent(path)
-    layout = Layout(names=names_near(folder, storage.children(folder)))
-    _add_list(layout, path, None, options)
-    return layout
+    listing = Listing(names=names_near(folder, storage.children(folder)))
+    _add_list(listing, path, None, options)
+    return listing
 
 
-def data_file_layout(path: str, options: ReadOptions) -> Layout:
+def data_file_listing(path: str, options: ReadOptions) -> Listing:
     """One split of a data YAML or of a .data file, which have the same keys."""
     document = _darknet_data(path) if path.lower().endswith(".data") else data_yaml(path)
     split = options.split or "train"
@@ -44,17 +44,17 @@ def data_file_layout(path: str, options: ReadOptions) -> Layout:
         )
 
     finder, root = PathFinder(path), str(document.get("path", ""))
-    layout = Layout(names=stated_names(path, document, finder))
+    listing = Listing(names=stated_names(path, document, finder))
     for item in document[key] if isinstance(document[key], list) else [document[key]]:
         written = posixpath.join(root.replace("\\", "/"), name := str(item).replace("\\", "/"))
         if (place := finder.find(written, _is_split) or finder.find(name, _is_split)) is None:
             raise InputError(f"{path}: `{key}` points to {written}, which does not exist; mend `{key}` or `path`")
         if storage.is_file(place):
-            _add_list(layout, place, PathFinder(path).find(root, storage.is_folder), options)
+            _add_list(listing, place, PathFinder(path).find(root, storage.is_folder), options)
         else:
-            layout.entries += folder_entries(place, storage.walk(place), options, is_listed=True)
-    layout.warnings += finder.warnings
-    return layout
+            listing.entries += folder_entries(place, storage.walk(place), options, is_listed=True)
+    listing.warnings += finder.warnings
+    return listing
 
 
 def _is_split(path: str) -> bool:
@@ -67,7 +67,7 @@ def _darknet_data(path: str) -> dict[str, Any]:
     return {("nc" if key == "classes" else key): value for key, value in settings.items()}
 
 
-class _Listings:
+class _Folders:
     """Each folder is listed once. A suffix is matched in any case."""
 
     def __init__(self) -> None:
@@ -91,32 +91,32 @@ def _fold_suffix(name: str) -> str:
     return start + dot + suffix.lower()
 
 
-def _add_list(layout: Layout, path: str, root: str | None, options: ReadOptions) -> None:
+def _add_list(listing: Listing, path: str, root: str | None, options: ReadOptions) -> None:
     listed = _listed_images(path)
     by_folder = defaultdict(list)
     for folder, name in listed:
         by_folder[folder].append(name)
     # A folder is found as a whole, so that an image that is gone cannot be taken for a namesake elsewhere.
-    finder, listings = PathFinder(path, root), _Listings()
+    finder, folders = PathFinder(path, root), _Folders()
     places = {
-        folder: finder.find(folder, partial(listings.has_any, images), may_vanish=True)
+        folder: finder.find(folder, partial(folders.has_any, images), may_vanish=True)
         for folder, images in by_folder.items()
     }
     elsewhere, gone = ImageIndex([options.images] if options.images else []), []
     for folder, name in listed:
-        image, label = listings.entry(place, name) if (place := places[folder]) else (None, None)
+        image, label = folders.entry(place, name) if (place := places[folder]) else (None, None)
         if (image := image or elsewhere.find_one(name, f"{folder}/{name}")) or label:
-            layout.entries.append((image, label))
+            listing.entries.append((image, label))
         else:
             gone.append(posixpath.join(folder, name))
     if gone and len(gone) == len(listed):
         raise InputError(
             f"{path}: neither the images that it lists nor their labels exist, such as {gone[0]}; mend the paths"
         )
-    layout.lists.append(path)
-    layout.warnings += finder.warnings
+    listing.lists.append(path)
+    listing.warnings += finder.warnings
     if gone:
-        layout.warnings.append(
+        listing.warnings.append(
             f"{path}: listed images that are gone, with their labels: {len(gone):,} ({some_of(gone)})"
         )
 

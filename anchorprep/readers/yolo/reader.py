@@ -12,9 +12,9 @@ from anchorprep.errors import InputError
 from anchorprep.readers.images import image_sizes
 from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names, path_text, texts
 from anchorprep.readers.yolo.labels import TRACKS, Labels, parse_labels
-from anchorprep.readers.yolo.layout import folder_entries, is_text, label_files
-from anchorprep.readers.yolo.lists import Layout, data_file_layout, list_layout
+from anchorprep.readers.yolo.lists import Listing, data_file_listing, list_listing
 from anchorprep.readers.yolo.names import names_near
+from anchorprep.readers.yolo.pairing import folder_entries, is_text, label_files
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
@@ -28,17 +28,17 @@ def claim(folder: str, files: list[str]) -> Claim:
 
 def parse_folder(folder: str, files: list[str], claim: Claim, options: ReadOptions, workers: Workers) -> Parsed:
     root = storage.absolute(folder)
-    return _parse(folder, Layout(folder_entries(root, files, options), names_near(root, files)), options, workers)
+    return _parse(folder, Listing(folder_entries(root, files, options), names_near(root, files)), options, workers)
 
 
 def parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed:
     return _parse(
-        path, list_layout(path, options) if is_text(path) else data_file_layout(path, options), options, workers
+        path, list_listing(path, options) if is_text(path) else data_file_listing(path, options), options, workers
     )
 
 
-def _parse(source: str, layout: Layout, options: ReadOptions, workers: Workers) -> Parsed:
-    entries = list(dict.fromkeys(layout.entries))
+def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers) -> Parsed:
+    entries = list(dict.fromkeys(listing.entries))
     images, labels = [image for image, _ in entries], [label for _, label in entries]
     if not any(labels):
         raise InputError(f"{source}: found no YOLO .txt labels for its images, beside them or in a `labels` folder")
@@ -47,11 +47,11 @@ def _parse(source: str, layout: Layout, options: ReadOptions, workers: Workers) 
             f"{source}: found no images for these labels, and their sizes are needed; pass --images DIR, or "
             "--image-size 640x480 if all have one size"
         )
-    names = layout.names.names
+    names = listing.names.names
     if not any(names or ()) and options.classes and _labels_index(options):
         names = list(options.classes)
     parse_files = partial(
-        parse_labels, class_count=len(names) if names else None, pose_columns=layout.names.pose_columns
+        parse_labels, class_count=len(names) if names else None, pose_columns=listing.names.pose_columns
     )
     parts = workers.in_batches(parse_files, labels, _FILES_PER_TASK, "reading")
     counts, line, box_class, corners, from_polygon, may_be_track = joined(parts, Labels.__struct_fields__).values()
@@ -69,7 +69,7 @@ def _parse(source: str, layout: Layout, options: ReadOptions, workers: Workers) 
     file_names = _relative([image or f"{str(label)[:-4]}.jpg" for image, label in entries], ~orphan)
     stems = [name.rpartition(".")[0] for name in file_names]
     namesakes = Counter(stems)
-    files = [source, *layout.lists, *filter(None, [layout.names.file, *images, *labels])]
+    files = [source, *listing.lists, *filter(None, [listing.names.file, *images, *labels])]
     return Parsed(
         source=Source(source, "yolo", None, {name: index for index, name in enumerate(names)}, files),
         class_names=names,
@@ -86,7 +86,7 @@ def _parse(source: str, layout: Layout, options: ReadOptions, workers: Workers) 
         ignored=np.zeros(len(line), bool),
         skip=orphan.repeat(counts) * np.uint8(Skip.NO_IMAGE),
         repaired={"box_from_polygon": from_polygon},
-        warnings=tuple(layout.warnings),
+        warnings=tuple(listing.warnings),
     )
 
 

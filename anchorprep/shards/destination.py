@@ -9,7 +9,7 @@ from anchorprep.shards.manifest import Manifest
 from anchorprep.shards.s3_prefix import claim_prefix
 
 
-class Output(Protocol):
+class Destination(Protocol):
     existing: Manifest | None  # of the data set that is there
 
     def require_free(self) -> None:
@@ -24,7 +24,7 @@ class Output(Protocol):
     def commit(self, manifest: bytes) -> None: ...
 
 
-def claim(folder: str, overwrite: bool) -> AbstractContextManager[Output]:
+def claim(folder: str, overwrite: bool) -> AbstractContextManager[Destination]:
     """Leaving the context without a commit leaves the folder as it was."""
     if storage.is_remote(folder):
         return claim_prefix(folder, overwrite)

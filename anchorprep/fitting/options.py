@@ -19,7 +19,7 @@ METHODS = ("best", "iou-mean", "euclidean")
 OBJECTIVES = ("training", "iou", "ratio")
 
 
-class Recipe(Struct, frozen=True):
+class FitOptions(Struct, frozen=True):
     method: str = "best"  # or one of the baselines
     objective: str = "training"
     seed: int = 0

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from anchorprep import InputError, ShardDataset
-from anchorprep.shards.output import claim
+from anchorprep.shards.destination import claim
 from tests.support import ENVIRONMENT, refusal, run, snapshot, summary, write
 
 STEPS = ("fsync", "rename", "remove", "rmdir", "mkdir")

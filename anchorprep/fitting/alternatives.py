@@ -13,7 +13,7 @@ from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.placement import Placed, Size, size_text
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
-from anchorprep.fitting.recipe import Recipe
+from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import Fitter
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.figures import Figures, slots_per_image
@@ -87,5 +87,5 @@ def _changes(config: Config, placed: Placed, refitted: Config | None) -> Iterato
         yield "larger_input", description, replace(config, size=(width, height))
     if finer := layout.with_finer_level():
         with suppress(InputError):
-            fit = Fitter(validate(finer), placed, Recipe()).fit()
+            fit = Fitter(validate(finer), placed, FitOptions()).fit()
             yield "finer_level", f"A further level at stride {finer.strides[0]}, and a refit", fit.config
