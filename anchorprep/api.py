@@ -5,8 +5,9 @@ from anchorprep.arguments import whole_number
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
+from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import Fitter
+from anchorprep.fitting.refit import fit_config
 from anchorprep.fitting.review import Score, review
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
@@ -21,8 +22,9 @@ def fit(
     _require_annotations(annotations)
     detector = load_detector(config, is_for_fitting=True)
     loaded = with_sources(detector.config, annotations)
-    fitter = Fitter(loaded, Placed.of(annotations, loaded.resizing), FitOptions(objective=objective, seed=seed))
-    return fitter.fit(detector.unset_anchors if k is None else whole_number(k, "k", 1)).config
+    boxes = BoxesToFit(Placed.of(annotations, loaded.resizing), annotations.classes, Workers())
+    count = None if k is None else whole_number(k, "k", 1)
+    return fit_config(loaded, boxes, FitOptions(objective=objective, seed=seed), count, detector.has_anchors).config
 
 
 def score(

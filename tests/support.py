@@ -116,12 +116,24 @@ def random_coco(images, seed=0):
 
 def clusters(counts, spread=0.05, name="ant", path="set.json", seed=0):
     """A COCO file with so many boxes round each (width, height), each alone in an image of 416 × 416."""
+    return _write_alone(_scattered(counts, spread, name, seed), path)
+
+
+def two_classes(ants, bees):
+    return _write_alone(_scattered(ants, 0.05, "ant", 0) + _scattered(bees, 0.05, "bee", 1), "set.json")
+
+
+def _scattered(counts, spread, name, seed):
     random = np.random.default_rng(seed)
-    sides = np.repeat(list(counts), list(counts.values()), axis=0)
+    sides = np.array([shape for shape, count in counts.items() for _ in range(count)]).reshape(-1, 2)
     sides = (sides * random.lognormal(0, spread, sides.shape)).clip(max=410)
     low = random.random(sides.shape) * (415 - sides)
-    boxes = [(str(image), name, *corners) for image, corners in enumerate(np.c_[low, low + sides].round(2).tolist())]
-    return write_coco(coco({box[0]: (416, 416) for box in boxes}, boxes), path)
+    return [(name, *corners) for corners in np.c_[low, low + sides].round(2).tolist()]
+
+
+def _write_alone(boxes, path):
+    sizes = {str(image): (416, 416) for image in range(len(boxes))}
+    return write_coco(coco(sizes, [(image, *box) for image, box in zip(sizes, boxes)]), path)
 
 
 def boxes_of(annotations):

@@ -58,6 +58,7 @@ def _program(
 
 
 @_command(
+    "kmeans train.json -o anchors.yaml",
     "kmeans train.json -c yolov3 -o anchors.yaml",
     "kmeans obj.data -c yolov4-tiny.cfg -o mine.cfg",
     "kmeans VOC2012 --sweep 1-12 --plot sweep.png",
@@ -65,7 +66,10 @@ def _program(
 def kmeans(
     *,
     sources: Sources,
-    config: ConfigName = "yolov2",
+    config: Annotated[
+        str | None,
+        Option("-c", "--config", metavar="CONFIG", help=f"{CONFIG_HELP} Without it: plain k-means, for 416x416."),
+    ] = None,
     output: Annotated[
         str | None,
         Option("-o", "--output", metavar="FILE", help="Write the config, or the model file, with the anchors."),
@@ -77,7 +81,7 @@ def kmeans(
     overwrite: Overwrite = False,
     k: Annotated[
         int | None,
-        Option("-k", parser=whole(1), metavar="K", help="This many working anchors, in place of the head's shape."),
+        Option("-k", parser=whole(1), metavar="K", help="This many anchors, whatever the gain; 5 without -c."),
     ] = None,
     sweep: Annotated[
         range | None,
@@ -86,10 +90,12 @@ def kmeans(
     plot: Annotated[
         str | None, Option(metavar="FILE", help="Draw the box shapes and anchors, or the sweep (.png, .svg, .pdf).")
     ] = None,
-    seed: Annotated[int, Option(parser=whole(0, 2**32 - 1), metavar="N", help="Of the search.")] = 0,
+    seed: Annotated[
+        int, Option(parser=whole(0, 2**32 - 1), metavar="N", help="Of any fit but the default one for -c.")
+    ] = 0,
     objective: Annotated[
         Literal["training", "iou", "ratio"],
-        Option(help="What trains the best detector; or the pure optimum of mean IoU, or of YOLOv5's fitness."),
+        Option(help="What suits the detector; or the pure optimum of mean IoU, or of YOLOv5's fitness."),
     ] = "training",
     method: Annotated[
         Literal["best", "iou-mean", "euclidean"], Option(help="The last two are the YOLOv2 paper's.")
@@ -106,9 +112,12 @@ def kmeans(
 
     if k and sweep:
         raise BadParameter("give -k or --sweep, not both")
-    with translate.job(sources, translate.detector(config, detector, is_for_fitting=True), reading, working) as job:
+    model, is_given = translate.detector(config or "yolov2", detector, is_for_fitting=True), config or detector.anchors
+    if not is_given:  # the preset lends only its input and its count
+        model = model._replace(has_anchors=False)
+    with translate.job(sources, model, reading, working) as job:
         result = kmeans(job, sweep or k, FitOptions(method, objective, seed), output, output_format, plot, overwrite)
-    text.finish(result, as_json, text.kmeans(result, output, plot))
+    text.finish(result, as_json, text.kmeans(result, bool(is_given), output, plot))
 
 
 @_command(

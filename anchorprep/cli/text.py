@@ -14,7 +14,6 @@ from msgspec import UNSET, Struct
 from msgspec.structs import astuple
 from typer import Exit
 
-from anchorprep.detector.placement import size_text
 from anchorprep.names import printable
 from anchorprep.report import tables
 from anchorprep.report.tables import Table
@@ -59,7 +58,7 @@ def tell_findings(annotations: Annotations) -> None:
         tell("skipped", "and more; `anchorprep check --report` lists them all")
 
 
-def kmeans(result: Fitted, *files: str | None) -> Iterator[str]:
+def kmeans(result: Fitted, had_anchors: bool, *files: str | None) -> Iterator[str]:
     yield from _reading(result)
     if result.sweep is not UNSET:
         rows = [
@@ -68,22 +67,29 @@ def kmeans(result: Fitted, *files: str | None) -> Iterator[str]:
         ]
         yield from _table(Table("Mean IoU against k", ["k", "All boxes", "Held-out images"], rows, 0))
         yield f"\nSuggested k: {result.suggested_k}; within this range, more gain under 1 point each."
-    shares = ["spare" if is_spare else f"{share:.1%}" for share, is_spare in zip(result.anchor_shares, result.spare)]
-    rows = [[*row, share] for row, share in zip(tables.anchor_rows(result), shares)]
-    title = f"Anchors in pixels, for {size_text(result.size)} ({result.resize})"
-    yield from _table(Table(title, ["Level", "Stride", "Width", "Height", "Boxes"], rows, 0))
-    if result.kept:
-        yield f"\nKept the anchors as they were: {result.kept_reason}."
-        yield f"Suitability {100 * result.suitability:.1f}; mean IoU {result.mean_iou:.2%}"
-        yield from _wrote(files)
-        return
-    yield f"\nSuitability {100 * result.suitability:.1f} (previous anchors: {100 * result.previous_suitability:.1f})"
-    yield f"Mean IoU {result.mean_iou:.2%} (previous anchors: {result.previous_mean_iou:.2%})"
-    if result.fitness is not UNSET:
-        yield f"Fitness {result.fitness:.2%} (previous anchors: {result.previous_fitness:.2%})"
-        before = result.previous_best_possible_recall
-        yield f"Best possible recall {result.best_possible_recall:.2%} (previous anchors: {before:.2%})"
+    yield from _table(tables.fitted_anchors(result))
+    if any(result.spare):
+        yield "  The boxes need no more working anchors: near-copies would split one kind of object between outputs."
+        yield "  Spare anchors are ordinary shapes that fill up the head, so that checkpoints still load."
+    yield ""
+    yield from _fit_figures(result, had_anchors and not result.kept)
+    if result.kept_reason:
+        yield f"Kept the given anchors: {printable(result.kept_reason)}."
+    if result.refit_reason:
+        yield f"Changed the anchors: {printable(result.refit_reason)}."
     yield from _wrote(files)
+    if result.next_steps:
+        yield from ["\nTo train with it:", *(f"  {printable(line)}" for line in result.next_steps)]
+
+
+def _fit_figures(result: Fitted, is_compared: bool) -> Iterator[str]:
+    for name, now, before in (
+        ("Mean IoU", result.mean_iou, result.previous_mean_iou),
+        ("Fitness", result.fitness, result.previous_fitness),
+        ("Best possible recall", result.best_possible_recall, result.previous_best_possible_recall),
+    ):
+        if now is not UNSET:
+            yield f"{name} {now:.2%}" + (f" (previous anchors: {before:.2%})" if is_compared else "")
 
 
 def encode(result: Encoded, folder: str) -> Iterator[str]:
@@ -174,4 +180,4 @@ def _table(table: Table) -> Iterator[str]:
     sides = ["<" if column < table.text_columns else ">" for column in range(len(widths))]
     yield f"\n{table.title}"
     for row in rows:
-        yield "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, sides, widths))
+        yield "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, sides, widths)).rstrip()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -13,16 +12,15 @@ from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.placement import Placed, Size, size_text
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
+from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import Fitter
-from anchorprep.runtime.workers import Workers
+from anchorprep.fitting.refit import fit_config
 from anchorprep.scoring.figures import Figures, slots_per_image
-from anchorprep.scoring.sample import sample_images
-from anchorprep.targets.outcome import Outcome, by_shard, shard_outcome
+from anchorprep.scoring.verdict import loses_many
+from anchorprep.targets.outcome import Outcome, outcome_of
 from anchorprep.targets.result import Status
 from anchorprep.targets.summary import mean
 
-_MOST_BOXES = 200_000  # on a larger set, the changes are tried on a sample of this many
 _ENLARGEMENTS = (1.5, 2)
 
 Change = Literal["refit", "larger_input", "finer_level"]
@@ -43,20 +41,20 @@ class Option(Struct, frozen=True):
 
 
 def options_for(
-    placed: Placed, config: Config, found: Figures, refitted: Config | None, rescue_iou: float | None, workers: Workers
+    boxes: BoxesToFit, config: Config, found: Figures, refitted: Config | None, rescue_iou: float | None
 ) -> list[Option]:
-    if not found.lost:
+    """They are tried on the sample, which for a small set is all of it."""
+    if not loses_many(found):
         return []
-    is_estimated = found.trained > _MOST_BOXES
-    tried_on = sample_images(placed, _MOST_BOXES, seed=0) if is_estimated else placed
+    rows = boxes.sample.placed.rows
+    is_estimated = len(boxes.sample.image) < found.trained
 
     def outcome_with(changed: Config) -> Outcome:
-        work = partial(shard_outcome, config=changed, rescue_iou=rescue_iou)
-        return Outcome.join(by_shard(work, Placed.of(tried_on.rows, changed.resizing), workers, "trying changes"))
+        return outcome_of(Placed.of(rows, changed.resizing), changed, rescue_iou, boxes.workers)
 
     lost_now = outcome_with(config).count(Status.LOST) if is_estimated else found.lost
     options = []
-    for change, description, changed in _changes(config, placed, refitted):
+    for change, description, changed in _changes(config, boxes, refitted):
         with suppress(InputError):  # past a limit, so no option
             outcome = outcome_with(validate(changed))
             if (lost := outcome.count(Status.LOST)) < lost_now:
@@ -76,7 +74,7 @@ def options_for(
     return options
 
 
-def _changes(config: Config, placed: Placed, refitted: Config | None) -> Iterator[tuple[Change, str, Config]]:
+def _changes(config: Config, boxes: BoxesToFit, refitted: Config | None) -> Iterator[tuple[Change, str, Config]]:
     layout, resizing = layout_of(config), config.resizing
     if refitted:
         yield "refit", "Refit the anchors", refitted
@@ -87,5 +85,6 @@ def _changes(config: Config, placed: Placed, refitted: Config | None) -> Iterato
         yield "larger_input", description, replace(config, size=(width, height))
     if finer := layout.with_finer_level():
         with suppress(InputError):
-            fit = Fitter(validate(finer), placed, FitOptions()).fit()
+            sampled = BoxesToFit(boxes.sample.placed, boxes.class_names, boxes.workers)
+            fit = fit_config(validate(finer), sampled, FitOptions(), has_anchors=False)
             yield "finer_level", f"A further level at stride {finer.strides[0]}, and a refit", fit.config

@@ -8,11 +8,12 @@ from anchorprep.arrays import Shapes
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, fit_bins
 from anchorprep.clustering.objectives import Iou, Objective
-from anchorprep.detector.config import BestShape, Config, Pair, SideRatio
+from anchorprep.detector.config import Config, Pair, SideRatio
 from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
+from anchorprep.fitting.forms import require_fittable
 from anchorprep.scoring.figures import ratio_objective
 
 METHODS = ("best", "iou-mean", "euclidean")
@@ -47,9 +48,7 @@ class FitOptions(Struct, frozen=True):
             return
         if not 1 <= k <= limits.ANCHORS:
             raise InputError(f"k must be from 1 to the limit of {limits.ANCHORS}, not {k}")
-        levels_take_any_number = self.objective_name == "training" and isinstance(config.matcher, BestShape)
-        if not levels_take_any_number:
-            layout.require_fittable(k)
+        require_fittable(config, k)
 
     def free_anchors(self, config: Config, bins: Bins, k: int) -> Shapes:
         """(2, k) anchors of any shape, by area, as a config stores them."""

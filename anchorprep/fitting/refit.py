@@ -1,115 +1,106 @@
-"""Fit a config's anchors in the form that its trainer can take, or keep them if they are good."""
+"""The entry point of every fit: propose anchors for a detector, and take them only if they are clearly better."""
 
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from anchorprep.arrays import Shapes
-from anchorprep.boxes import best_anchors
-from anchorprep.clustering.bins import Bins, bin_shapes
-from anchorprep.clustering.fit import require_shapes
-from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.listed import in_groups
-from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
-from anchorprep.detector.layouts.yolo import Yolo
-from anchorprep.detector.placement import Placed
+from anchorprep.clustering.fit import fit_bins, require_shapes
+from anchorprep.clustering.objectives import Iou
+from anchorprep.detector.config import Config, Pair, SideRatio
+from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.rules import validate
-from anchorprep.fitting.ladders import fit_ladders
-from anchorprep.fitting.levels import fit_levels, fit_working
-from anchorprep.fitting.options import FitOptions, pairs_of
-from anchorprep.fitting.reach import fit_reach
-from anchorprep.scoring.sample import Sample
-from anchorprep.scoring.suitability import OneAnchorEach, OnTheGrid, Suitability, suitability_for
+from anchorprep.fitting.boxes_to_fit import BoxesToFit
+from anchorprep.fitting.by_shape import fit_by_shape
+from anchorprep.fitting.comparison import class_loss, gains, matches_nearly_all
+from anchorprep.fitting.constants import MARGIN, NEAR_COPY_IOU
+from anchorprep.fitting.forms import room_for
+from anchorprep.fitting.levels import fit_levels, with_spares, within
+from anchorprep.fitting.options import FitOptions
+from anchorprep.fitting.side_ratio import matching_every_class
+from anchorprep.fitting.sizes_ratios import fit_sizes_and_ratios, placed_iou_measure
 
-_LADDER_BINS = 2000
+_MOST_IOU_OF_DISTINCT = 0.9  # beyond this, two anchors are one shape
+
+
+class Proposal(NamedTuple):
+    config: Config
+    working: Sequence[Pair] | None = None  # the anchors that are not spare; None if all work
 
 
 class Fit(NamedTuple):
-    config: Config  # with the new anchors, or with the old ones if they are kept
+    config: Config  # with the new anchors, or with the given ones if they are kept
     kept: bool
-    previous_suitability: float
-    found_suitability: float  # of the best anchors found, even if they are not worth taking
-    worthwhile_gain: float
-
-    @property
-    def suitability(self) -> float:
-        return self.previous_suitability if self.kept else self.found_suitability
-
-    @property
-    def kept_reason(self) -> str | None:
-        if not self.kept:
-            return None
-        if (gain := self.found_suitability - self.previous_suitability) <= 0:
-            return "no better ones were found"
-        return (
-            f"the best found would add {100 * gain:.1f} points of suitability, and a gain of under "
-            f"{100 * self.worthwhile_gain:.2g} is not expected to show in trained AP"
-        )
+    reason: str | None = None  # why they are kept or changed, unless the fit was asked for outright
+    gain: float = 0  # in the figure that judged it
+    working: Sequence[Pair] | None = None
 
 
-class Fitter:
-    """Fits of one config to one data set. Whatever several fits need is worked out once."""
+def fit_config(
+    config: Config, boxes: BoxesToFit, options: FitOptions, k: int | None = None, has_anchors: bool = True
+) -> Fit:
+    """Given a k, another objective, or no anchors to keep, this fits whatever the gain."""
+    options.require_usable(config, k)
+    count = k or sum(layout_of(config).counts)
+    if options.objective_name != "training":
+        found = validate(fit_by_shape(config, boxes.bins, count, options))
+        return Fit(config, kept=True) if found == config else Fit(replace(found, fitted=True), kept=False)
 
-    def __init__(self, config: Config, placed: Placed, options: FitOptions) -> None:
-        self.config, self.placed, self.options = config, placed, options
-        self._layout = layout_of(config)
+    if k and len(config.levels) == 1 and config.matches_by_shape:
+        require_shapes(boxes.bins, k)
+    fit = _refit(config, boxes) if has_anchors and not k else _fit_outright(config, boxes, count, options.seed)
+    # A fit by levels starts from the given anchors, so it goes on until `check` would accept the result.
+    while not fit.kept and _is_by_levels(config) and not (again := _refit(fit.config, boxes)).kept:
+        fit = fit._replace(config=again.config, working=again.working)
+    return fit
 
-    @cached_property
-    def shapes(self) -> Shapes:
-        return self.placed.shapes()
 
-    @cached_property
-    def bins(self) -> Bins:
-        return bin_shapes(self.shapes)
+def _refit(config: Config, boxes: BoxesToFit) -> Fit:
+    """It takes no seed, so that `check` and every run of `kmeans` agree."""
+    if matches_nearly_all(config, boxes):
+        return Fit(config, True, "nearly all boxes meet the matcher's threshold")
+    reason = ""
+    for found, working in _proposals(config, boxes, sum(layout_of(config).counts), seed=0):
+        gain, *others = gains(config, found, boxes)
+        if gain.points < MARGIN:
+            margin = f"a refit would take {gain}, short of the margin of {100 * MARGIN:g} points"
+            return Fit(config, True, reason or margin)
+        if (loss := class_loss(config, found, boxes)) is None:
+            changes = ", and ".join(map(str, [gain, *others]))
+            return Fit(replace(found, fitted=True), False, f"a refit takes {changes}", gain.points, working)
+        reason = f"a refit would take {gain}, but {loss}"
+    return Fit(config, True, reason)
 
-    @cached_property
-    def suitability(self) -> Suitability:
-        return suitability_for(self.config, Sample(self.placed, self.options.seed))
 
-    def fit(self, k: int | None = None) -> Fit:
-        """Without a k, the head keeps its shape, and the training objective takes only anchors that are worth it."""
-        self.options.require_usable(self.config, k)
-        is_for_training = self.options.objective_name == "training"
-        found = validate(self._for_training(k) if is_for_training else self._by_shape(k))
-        measure = self.suitability
-        before, after = measure(self.config), measure(found)
-        is_good_enough = is_for_training and k is None and after - before < measure.worthwhile_gain
-        if is_good_enough or found == self.config:
-            return Fit(self.config, True, before, after, measure.worthwhile_gain)
-        return Fit(replace(found, fitted=True), False, before, after, measure.worthwhile_gain)
+def _fit_outright(config: Config, boxes: BoxesToFit, k: int, seed: int) -> Fit:
+    proposals = list(_proposals(config, boxes, k, seed))
+    harmless = (each for each in proposals if len(proposals) == 1 or not class_loss(config, each.config, boxes))
+    found, working = next(harmless, proposals[0])
+    return Fit(replace(found, fitted=True), kept=False, working=working)
 
-    def _for_training(self, k: int | None) -> Config:
-        measure, seed = self.suitability, self.options.seed
-        if isinstance(measure, OnTheGrid):
-            return fit_ladders(self.config, k or sum(self._layout.counts), measure)
-        if isinstance(measure, OneAnchorEach) and k is None:
-            return fit_levels(self.config, measure, seed)
-        if isinstance(measure, OneAnchorEach) and k and len(self.config.levels) > 1:
-            return fit_working(self.config, k, measure, seed)
-        return fit_reach(self.config, measure.sample, seed) if k is None else self._by_shape(k)
 
-    def _by_shape(self, k: int | None) -> Config:
-        """The optimum of a measure of shapes alone."""
-        layout, objective = self._layout, self.options.shape_objective(self.config)
-        k = k or sum(layout.counts)
-        if isinstance(layout, Yolo):
-            levels = len(layout.levels)
-            counts = layout.counts if k == sum(layout.counts) else [k // levels] * levels
-            return layout.with_groups(in_groups(pairs_of(self.options.free_anchors(self.config, self.bins, k)), counts))
-        if isinstance(layout, RetinaNet):
-            from anchorprep.fitting.pyramid import fit_pyramid
+def _proposals(config: Config, boxes: BoxesToFit, k: int, seed: int) -> Iterator[Proposal]:
+    """Any after the first is for when the first costs a class its recall."""
+    if not config.matches_by_shape:
+        yield Proposal(validate(fit_sizes_and_ratios(config, k, placed_iou_measure(config, boxes.sample))))
+    elif isinstance(config.matcher, SideRatio):
+        clustered = _by_kmeans(config, boxes, k, seed, NEAR_COPY_IOU).config
+        for start in [clustered, config] if k == sum(layout_of(config).counts) else [clustered]:
+            yield Proposal(matching_every_class(start, boxes.shapes, boxes.classes, seed))
+    else:
+        yield _by_kmeans(config, boxes, k, seed, NEAR_COPY_IOU)
+        if _is_by_levels(config):  # near-copies give boxes in one cell a slot each
+            yield _by_kmeans(config, boxes, k, seed, _MOST_IOU_OF_DISTINCT)
 
-            sizes, ratios = layout.size_count(k), layout.ratio_count
-            require_shapes(self.bins, sizes * ratios)
-            return layout.with_ladders(
-                *fit_pyramid(self.bins, layout.level_factors, sizes, ratios, objective, self.options.seed)
-            )
 
-        bins = self.bins.coarsened(_LADDER_BINS)
+def _by_kmeans(config: Config, boxes: BoxesToFit, k: int, seed: int, most_iou: float) -> Proposal:
+    room = room_for(config, k)
+    if len(room) > 1:
+        working = fit_levels(config, boxes.sample.shapes, room, seed, most_iou)
+    else:
+        working = [within(fit_bins(boxes.bins, min(k, len(boxes.bins)), Iou(), seed), boxes.shapes)]
+    return Proposal(validate(with_spares(config, working, room)), [pair for group in working for pair in group])
 
-        def mean_similarity(config: Config) -> float:
-            return float(best_anchors(bins.shapes, anchor_shapes(config), objective.similarity)[1] @ bins.share)
 
-        return fit_ladders(self.config, k, mean_similarity)
+def _is_by_levels(config: Config) -> bool:
+    return config.matches_by_shape and (len(config.levels) > 1 or isinstance(config.matcher, SideRatio))

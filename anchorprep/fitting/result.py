@@ -1,19 +1,21 @@
 """A fit's anchors beside those that the config had. docs/ci.md describes each field."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations, Reading
-from anchorprep.arrays import Floats
 from anchorprep.boxes import best_anchors
-from anchorprep.detector.config import BestShape, Config, SideRatio
+from anchorprep.detector.config import Config, SideRatio
 from anchorprep.detector.layouts.table import anchor_shapes
 from anchorprep.detector.placement import Resize, Size
-from anchorprep.fitting.levels import SPARE_SHARE
-from anchorprep.fitting.refit import Fit, Fitter
+from anchorprep.fitting.boxes_to_fit import BoxesToFit
+from anchorprep.fitting.options import FitOptions, pairs_of
+from anchorprep.fitting.refit import Fit
 from anchorprep.fitting.sweep import SweepRow
-from anchorprep.scoring.figures import mean_iou, ratio_figures
+from anchorprep.scoring.figures import ratio_figures
 from anchorprep.targets.summary import anchor_set, mean
 
 
@@ -29,6 +31,8 @@ class Fitted(Reading, frozen=True, kw_only=True):
     anchors: list[list[float]]
     anchor_levels: list[int]
     strides: list[int | None]
+    sizes: list[list[float]] | UnsetType = UNSET
+    ratios: list[list[float]] | UnsetType = UNSET
     anchor_shares: list[float]
     mean_iou: float
     previous_mean_iou: float
@@ -37,14 +41,14 @@ class Fitted(Reading, frozen=True, kw_only=True):
     previous_fitness: float | UnsetType = UNSET
     previous_best_possible_recall: float | UnsetType = UNSET
     spare: list[bool]
-    suitability: float
-    previous_suitability: float
     kept: bool
     kept_reason: str | None
+    refit_reason: str | None
+    next_steps: Sequence[str] = ()
 
 
-def compare(annotations: Annotations, fitter: Fitter, fit: Fit) -> Fitted:
-    shapes, previous, fitted, options = fitter.shapes, fitter.config, fit.config, fitter.options
+def compare(annotations: Annotations, boxes: BoxesToFit, previous: Config, options: FitOptions, fit: Fit) -> Fitted:
+    shapes, fitted = boxes.shapes, fit.config
     anchors, objective = anchor_shapes(fitted), options.objective_name
     owner, iou = best_anchors(shapes, anchors)
     shares = np.bincount(owner, minlength=anchors.shape[1]) / len(owner)
@@ -55,13 +59,15 @@ def compare(annotations: Annotations, fitter: Fitter, fit: Fit) -> Fitted:
         objective=objective,
         anchor_shares=shares.round(6).tolist(),
         mean_iou=mean(iou),
-        previous_mean_iou=mean(iou) if fit.kept else mean_iou(shapes, anchor_shapes(previous)),
-        spare=_spare(fitted, shares),
-        suitability=round(fit.suitability, 6),
-        previous_suitability=round(fit.previous_suitability, 6),
+        previous_mean_iou=boxes.mean_iou(previous),
+        spare=_spare(fit),
         kept=fit.kept,
-        kept_reason=fit.kept_reason,
+        kept_reason=fit.reason if fit.kept else None,
+        refit_reason=None if fit.kept else fit.reason,
     )
+    if (levels := fitted.levels)[0].sizes:
+        sizes, ratios = [list(level.sizes) for level in levels], [list(level.ratios) for level in levels]
+        result = replace(result, sizes=sizes, ratios=ratios)
     if objective != "ratio" and not isinstance(previous.matcher, SideRatio):
         return result
     after, before = ratio_figures(shapes, fitted), ratio_figures(shapes, previous)
@@ -74,6 +80,6 @@ def compare(annotations: Annotations, fitter: Fitter, fit: Fit) -> Fitted:
     )
 
 
-def _spare(config: Config, shares: Floats) -> list[bool]:
-    """Only where a box learns from its best anchor alone does an anchor without boxes of its own stand idle."""
-    return [isinstance(config.matcher, BestShape) and share < SPARE_SHARE for share in shares.tolist()]
+def _spare(fit: Fit) -> list[bool]:
+    anchors = pairs_of(anchor_shapes(fit.config))
+    return [fit.working is not None and anchor not in fit.working for anchor in anchors]

@@ -14,8 +14,8 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
-from anchorprep.fitting.refit import Fitter
-from anchorprep.runtime.workers import Workers
+from anchorprep.fitting.boxes_to_fit import BoxesToFit
+from anchorprep.fitting.options import FitOptions
 from anchorprep.scoring.figures import mean_iou
 
 _HELD_OUT_SHARE = 0.2
@@ -43,19 +43,19 @@ def usable_ks(ks: range, config: Config) -> list[int]:
     return usable
 
 
-def sweep(fitter: Fitter, ks: range, workers: Workers) -> Sweep:
+def sweep(config: Config, boxes: BoxesToFit, options: FitOptions, ks: range) -> Sweep:
     """Each k is fitted twice: on all boxes, and on most images, to be scored on the others."""
-    config, options, shapes, bins = fitter.config, fitter.options, fitter.shapes, fitter.bins
+    shapes, bins = boxes.shapes, boxes.bins
     usable = usable_ks(ks, config)
     require_shapes(bins, usable[0])
     ks = range(ks.start, min(ks.stop, len(bins) + 1))
-    is_held = _held_out(fitter.placed.rows, options.seed)
+    is_held = _held_out(boxes.placed.rows, options.seed)
     most, held = bin_shapes(shapes.compress(~is_held, axis=1)), shapes.compress(is_held, axis=1)
     most = most.coarsened(_HELD_OUT_FIT_BINS)
 
     fit, tested = partial(options.free_anchors, config), [k for k in ks if is_held.any() and k <= len(most)]
     tasks = [partial(fit, bins, k) for k in ks] + [partial(fit, most, k) for k in tested]
-    fits = workers.run(tasks, len(tasks), "fitting")
+    fits = boxes.workers.run(tasks, len(tasks), "fitting")
     on_all = {k: mean_iou(shapes, anchors) for k, anchors in zip(ks, fits)}
     held_out_iou = {k: mean_iou(held, anchors) for k, anchors in zip(tested, fits)}
     table = [SweepRow(k, score, held_out_iou.get(k)) for k, score in on_all.items()]

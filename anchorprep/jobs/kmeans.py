@@ -1,14 +1,16 @@
 """Fit anchors, for one k or for a range of them."""
 
 import os
+from typing import cast
 
 from msgspec.structs import replace
 
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
 from anchorprep.errors import InputError, about
+from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import Fitter
+from anchorprep.fitting.refit import fit_config
 from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
 from anchorprep.jobs import outputs
@@ -18,6 +20,7 @@ from anchorprep.report.formats import picture_format
 from anchorprep.runtime import storage
 from anchorprep.trainers.base import ModelFile
 from anchorprep.trainers.loading import Detector
+from anchorprep.trainers.next_steps import next_steps
 
 _KINDS = {".cfg": outputs.DARKNET_MODEL, ".yaml": outputs.YOLOV5_MODEL}
 
@@ -32,7 +35,7 @@ def kmeans(
     overwrite: bool,
 ) -> Fitted:
     """With a range for k, this sweeps it and goes on with the k that it suggests."""
-    detector, k = job.detector, k or job.detector.unset_anchors
+    detector = job.detector
     options.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
     plot_format, model = picture_format(plot) if plot else "", _model_to_write(detector, output, output_format)
     files = [Output(output, _KINDS[model.suffixes[0]] if model else outputs.CONFIG), Output(plot, outputs.PICTURE)]
@@ -40,21 +43,21 @@ def kmeans(
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 
     annotations, config = job.read(files)
-    fitter = Fitter(config, Placed.of(annotations, config.resizing), options)
+    boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, job.workers)
     with about(", ".join(job.sources)):
-        if isinstance(k, range):
-            swept = sweep(fitter, k, job.workers)
-            fit = fitter.fit(swept.suggested_k)
-        else:
-            swept, fit = None, fitter.fit(k)
-    result = compare(annotations, fitter, fit)
+        swept = sweep(config, boxes, options, k) if isinstance(k, range) else None
+        fit = fit_config(
+            config, boxes, options, swept.suggested_k if swept else cast(int | None, k), detector.has_anchors
+        )
+    result = compare(annotations, boxes, config, options, fit)
 
     if output:
         storage.write_atomic(output, model.rewritten(fit.config) if model else dump_config(fit.config).encode())
+        result = replace(result, next_steps=next_steps(fit.config, model, job.sources, output))
     if plot:
         from anchorprep.report import plots
 
-        figure = plots.sweep_plot(swept) if swept else plots.shape_plot(fitter.shapes, result)
+        figure = plots.sweep_plot(swept) if swept else plots.shape_plot(boxes.shapes, result)
         storage.write_atomic(plot, plots.render(figure, plot_format))
     return replace(result, sweep=swept.rows, suggested_k=swept.suggested_k) if swept else result
 

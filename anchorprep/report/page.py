@@ -22,7 +22,7 @@ _SKIP_COLUMNS = {"file": "Annotation file", "reason": "Reason", "image_id": "Ima
 def report_page(annotations: Annotations, review: Review, listed: dict[str, Array], list_name: str | None) -> bytes:
     """One page that needs no network and runs no script."""
     summary = review.score
-    refit = summary.refit.anchors if summary.refit and not summary.refit.kept else []
+    refit = [] if summary.refit.kept else summary.refit.anchors
     environment = Environment(
         loader=PackageLoader("anchorprep.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )

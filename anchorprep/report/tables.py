@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from anchorprep.detector.placement import size_text
@@ -92,6 +93,27 @@ def anchor_rows(summary: Score | Fitted) -> list[list[str]]:
         [str(level), str(summary.strides[level] or "whole"), f"{width:.2f}", f"{height:.2f}"]
         for level, (width, height) in zip(summary.anchor_levels, summary.anchors)
     ]
+
+
+def fitted_anchors(result: Fitted) -> Table:
+    title = f"for {size_text(result.size)} ({result.resize})"
+    if result.sizes is not UNSET and result.ratios is not UNSET:
+        levels = enumerate(zip(result.strides, result.sizes, result.ratios))
+        rows = [[str(level), str(stride or "whole"), *map(_listed, both)] for level, (stride, *both) in levels]
+        return Table(f"Sizes and ratios, {title}", ["Level", "Stride", "Sizes", "Ratios"], rows, 0)
+    rows = []
+    for row, anchor, level, share, is_spare in zip(
+        anchor_rows(result), result.anchors, result.anchor_levels, result.anchor_shares, result.spare
+    ):
+        in_cells = " × ".join(f"{side / (result.strides[level] or 1):.2f}" for side in anchor)
+        rows.append([*row, in_cells, f"{share:.1%}", "spare" * is_spare])
+    return Table(
+        f"Anchors in pixels, {title}", ["Level", "Stride", "Width", "Height", "In cells", "Boxes", ""], rows, 0
+    )
+
+
+def _listed(values: list[float]) -> str:
+    return ", ".join(f"{value:g}" for value in values)
 
 
 def anchor_load(summary: Score) -> Table:

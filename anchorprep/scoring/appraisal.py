@@ -1,4 +1,4 @@
-"""What `check` finds out about each box, beyond what became of it."""
+"""How each box fares with the anchors, whatever the other boxes do; and, for `check`, what became of it."""
 
 from functools import partial
 
@@ -13,30 +13,39 @@ from anchorprep.targets.assigner import assigner_for
 from anchorprep.targets.outcome import Outcome, by_shard, shard_outcome
 
 
-class Findings(Struct, frozen=True):
-    outcome: Outcome
-    no_claim: str  # the matcher's reason for a box that cannot have a target
+class Appraised(Struct, frozen=True):
     has_area: Mask  # (N,) in float32, at the input's size
     placed_iou: Floats  # (N,) 0 for a matcher that goes by shape
     is_matched: Mask
     has_claim: Mask
 
+
+class Findings(Struct, frozen=True):
+    outcome: Outcome
+    appraised: Appraised
+    no_claim: str  # the matcher's reason for a box that cannot have a target
+
     def reasons(self, rows: Indices) -> Array:
         """Why the trainer gives these boxes no target."""
-        return np.select([~self.has_area[rows], self.has_claim[rows]], ["too_thin", "slot_taken"], self.no_claim)
+        has_area, has_claim = self.appraised.has_area[rows], self.appraised.has_claim[rows]
+        return np.select([~has_area, has_claim], ["too_thin", "slot_taken"], self.no_claim)
 
 
 def findings_of(placed: Placed, config: Config, rescue_iou: float | None, workers: Workers) -> Findings:
     parts = by_shard(partial(_shard_findings, config=config, rescue_iou=rescue_iou), placed, workers, "assigning")
-    per_box = joined(parts, ("has_area", "placed_iou", "is_matched", "has_claim"))
-    return Findings(Outcome.join([part.outcome for part in parts]), parts[0].no_claim, **per_box)
+    appraised = Appraised(**joined([part.appraised for part in parts], Appraised.__struct_fields__))
+    return Findings(Outcome.join([part.outcome for part in parts]), appraised, parts[0].no_claim)
 
 
 def _shard_findings(shard: Placed, config: Config, rescue_iou: float | None) -> Findings:
-    outcome = shard_outcome(shard, config, rescue_iou)
-    inputs = shard.placement.inputs
+    no_claim = assigner_for(config, shard.placement.inputs.distinct).matcher.no_claim
+    return Findings(shard_outcome(shard, config, rescue_iou), appraise(shard, config), no_claim)
+
+
+def appraise(placed: Placed, config: Config) -> Appraised:
+    inputs = placed.placement.inputs
     assigner = assigner_for(config, inputs.distinct)
-    boxes, has_area = assigner.boxes(shard.corners(), shard.rows.box_count, inputs)
+    boxes, has_area = assigner.boxes(placed.corners(), placed.rows.box_count, inputs)
     placed_iou, is_matched, has_claim = (np.zeros(boxes.total, dtype) for dtype in (np.float32, bool, bool))
     usable, step = np.flatnonzero(has_area), assigner.matcher.boxes_at_once
     for start in range(0, len(usable), step):
@@ -45,4 +54,4 @@ def _shard_findings(shard: Placed, config: Config, rescue_iou: float | None) -> 
         is_matched[rows], has_claim[rows] = appraisal.is_matched, appraisal.has_claim
         if appraisal.placed_iou is not None:
             placed_iou[rows] = appraisal.placed_iou
-    return Findings(outcome, assigner.matcher.no_claim, has_area, placed_iou, is_matched, has_claim)
+    return Appraised(has_area, placed_iou, is_matched, has_claim)

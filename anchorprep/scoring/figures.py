@@ -100,10 +100,10 @@ def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: 
         by_class=_groups(outcome, annotations.box_class[is_trained], annotations.classes),
         by_size=_groups(outcome, np.digitize(area, _SIZE_BOUNDS), SIZE_NAMES),
         by_small_size=by_small_size,
-        placed_iou=None if config.matches_by_shape else mean(findings.placed_iou[is_trained]),
-        matched=mean(findings.is_matched[is_trained]),
+        placed_iou=None if config.matches_by_shape else mean(findings.appraised.placed_iou[is_trained]),
+        matched=mean(findings.appraised.is_matched[is_trained]),
         lost_reasons=dict(sorted(Counter(lost_reasons.tolist()).items())),
-        unused_anchors=_unused_anchors(config, shapes, ~findings.is_matched[is_trained]),
+        unused_anchors=_unused_anchors(config, shapes, ~findings.appraised.is_matched[is_trained]),
         slots_per_image=slots_per_image(config),
     )
 

@@ -1,27 +1,42 @@
-"""`check`'s answer in one word."""
+"""`check`'s answer: one word, and its reason."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from anchorprep.scoring.figures import Figures
+from anchorprep.scoring.gates import Gates
 
 Verdict = Literal["good", "refit", "warn", "fail"]
 
-FEW_LOST = 0.01  # a smaller share of boxes without a target is not worth acting on
-OWED_IOU = 0.4  # boxes whose mean IoU is under this are not served by the anchors
+_FEW_LOST = 0.01  # a smaller share of boxes without a target is not worth acting on
+_LEAST_CLASS_RECALL = 0.5  # under this, a class is hardly learnt, however few of all the boxes it has
+_LEAST_PLACED_IOU = 0.4  # under this, the usual box is one that RetinaNet would call background
 
 
 def loses_many(found: Figures) -> bool:
-    return found.lost > FEW_LOST * found.trained
+    return found.lost > _FEW_LOST * found.trained
 
 
 def overlaps_poorly(found: Figures) -> bool:
     """Forced matches give such boxes a target, so recall does not show it."""
-    return found.placed_iou is not None and found.placed_iou < OWED_IOU
+    return found.placed_iou is not None and found.placed_iou < _LEAST_PLACED_IOU
 
 
-def verdict(found: Figures, *, gate_failed: bool, refit_helps: bool, splits_differ: bool) -> Verdict:
-    if gate_failed:
-        return "fail"
-    if refit_helps:
-        return "refit"
-    return "warn" if splits_differ or loses_many(found) or overlaps_poorly(found) else "good"
+def warnings_about(found: Figures, gates: Gates) -> Iterator[str]:
+    """A gate says how much loss the user accepts, so what passes it is no warning."""
+    worst = min(found.by_class, key=lambda group: group.recall)
+    if loses_many(found) and gates.min_recall is None:
+        yield f"{found.lost / found.trained:.1%} of the boxes get no target"
+    if worst.recall < _LEAST_CLASS_RECALL:
+        yield f"only {worst.recall:.1%} of the boxes of {worst.name!r} get a target"
+    if overlaps_poorly(found):
+        yield f"the boxes overlap their anchors poorly, with a placed IoU of {found.placed_iou:.1%}"
+
+
+def verdict(failures: list[str], refit: str | None, warnings: list[str], otherwise: str) -> tuple[Verdict, str]:
+    """The first that applies."""
+    if failures:
+        return "fail", failures[0]
+    if refit:
+        return "refit", refit
+    return ("warn", warnings[0]) if warnings else ("good", otherwise)

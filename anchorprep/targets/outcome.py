@@ -82,3 +82,8 @@ def by_shard(work: Callable[[Placed], T], placed: Placed, workers: Workers, labe
     """The result of `work` on each shard's images."""
     starts = shard_starts(placed.rows.box_count)
     return list(workers.run((partial(work, shard) for shard in placed.split(starts)), len(starts), label))
+
+
+def outcome_of(placed: Placed, config: Config, rescue_iou: float | None, workers: Workers) -> Outcome:
+    work = partial(shard_outcome, config=config, rescue_iou=rescue_iou)
+    return Outcome.join(by_shard(work, placed, workers, "assigning"))

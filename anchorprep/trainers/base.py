@@ -1,5 +1,6 @@
 """What each trainer's module provides."""
 
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -56,6 +57,10 @@ class ModelFile(ABC):
     @abstractmethod
     def _text_with(self, config: Config) -> str: ...
 
+    @abstractmethod
+    def training_command(self, config: Config, sources: list[str], file: str) -> str:
+        """The shell line that trains with the rewritten `file`, whose name is quoted already."""
+
     def fault(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")
 
@@ -81,3 +86,13 @@ def require_resize(config: Config, trainer: str, modes: tuple[Resize, ...]) -> N
             f"these anchors were fitted with resize {config.resize}, but {trainer} uses {modes[0]}, which shapes the "
             f"boxes differently; refit with `anchorprep kmeans SOURCE -c CONFIG --resize {modes[0]}{size}`"
         )
+
+
+def yolov5_options(config: Config, model_file: str) -> str:
+    """Without these, the trainer keeps a checkpoint's anchors, fits its own, or trains at another size."""
+    return f"--cfg {model_file} --noautoanchor --img {max(config.resizing.size)}"
+
+
+def data_file(sources: list[str], suffixes: tuple[str, ...]) -> str:
+    """For a shell: the source, if it is the trainer's own description of the data, or else a stand-in."""
+    return shlex.quote(sources[0]) if sources[0].lower().endswith(suffixes) else f"DATA{suffixes[0]}"

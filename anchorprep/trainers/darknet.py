@@ -11,7 +11,7 @@ from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.detector.placement import Resize
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed
-from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, require_resize
+from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, data_file, require_resize
 from anchorprep.trainers.darknet_cfg import CONVOLUTIONS, Cfg, Section
 from anchorprep.trainers.syntax import commented, flat, layout_for, number, numbers
 
@@ -39,6 +39,9 @@ class DarknetFile(ModelFile):
         with about(path):
             self.config = _detector(cfg, self._strides)
             self.class_count = int(cfg.heads[0].number("classes", _DEFAULT_CLASSES))
+
+    def training_command(self, config: Config, sources: list[str], file: str) -> str:
+        return f"darknet detector train {data_file(sources, ('.data',))} {file}"
 
     def _text_with(self, config: Config) -> str:
         cfg, layout = Cfg(self.text), Yolo(config)

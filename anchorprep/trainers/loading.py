@@ -30,7 +30,7 @@ class Detector(NamedTuple):
     config: Config
     files: tuple[str, ...] = ()  # that it was read from, unless it is a preset
     model: ModelFile | None = None  # if that file is a trainer's own
-    unset_anchors: int | None = None  # how many anchors a model file leaves for a fit to set
+    has_anchors: bool = True  # if not, those of the config only hold places for a fit to fill
 
 
 def load_config(
@@ -67,7 +67,7 @@ def load_detector(
     detector = Detector(source) if isinstance(source, Config) else _read(name, given_strides)
     if strides is not None and detector.model is None:
         raise InputError(f"{name}: states its own strides; --strides is for a trainer's model file")
-    if detector.unset_anchors and not (paste or is_for_fitting):
+    if not (detector.has_anchors or paste or is_for_fitting):
         raise InputError(
             f"{name}: `anchors` is only a count; give them with --anchors, or fit them with `anchorprep kmeans`"
         )
@@ -88,7 +88,7 @@ def load_detector(
             f"{name}: the anchors were fitted at size {loaded.resizing}, and would no longer fit; refit with "
             "`anchorprep kmeans`, or pass --keep-anchors"
         )
-    return detector._replace(config=config, unset_anchors=None if paste else detector.unset_anchors)
+    return detector._replace(config=config, has_anchors=detector.has_anchors or paste is not None)
 
 
 def _resized(config: Config, size: SizeLike | None, resize: str | None) -> Config:
@@ -142,4 +142,4 @@ def _read_file(path: str, strides: tuple[int, ...] | None) -> Detector:
         model = Yolov5File(path, data, document, strides)
     else:
         return Detector(parse_config(document, path), (path,))
-    return Detector(model.config, (path,), model, None if model.has_anchors else sum(layout_of(model.config).counts))
+    return Detector(model.config, (path,), model, model.has_anchors)

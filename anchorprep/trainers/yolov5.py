@@ -13,7 +13,15 @@ from anchorprep.detector.layouts.listed import mean_area
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed
-from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, require_resize
+from anchorprep.trainers.base import (
+    KEEPING_PROPORTIONS,
+    ModelFile,
+    Paste,
+    Trainer,
+    data_file,
+    require_resize,
+    yolov5_options,
+)
 from anchorprep.trainers.syntax import commented, flat, flattened, nested, number, yolo_rows
 from anchorprep.trainers.yolov5_layers import head_strides
 
@@ -55,6 +63,9 @@ class Yolov5File(ModelFile):
         if not (str(count).isdecimal() and 1 <= int(count) <= limits.ANCHORS):
             raise InputError("`anchors` must be a row of numbers for each head, or the count of anchors in one")
         return [[(SMALLEST_ANCHOR, SMALLEST_ANCHOR)] * int(count) for _ in self._strides]
+
+    def training_command(self, config: Config, sources: list[str], file: str) -> str:
+        return f"python train.py --data {data_file(sources, self.suffixes)} {yolov5_options(config, file)}"
 
     def _text_with(self, config: Config) -> str:
         by_stride = dict(zip(config.strides, yolo_rows(config, "yolov5")))
@@ -105,8 +116,8 @@ def export(config: Config) -> str:
     ]
     require_resize(config, "yolov5", KEEPING_PROPORTIONS)
     advice = (
-        "Put these in the model's YAML, and train with --cfg THAT.yaml --noautoanchor "
-        f"--img {max(config.resizing.size)}. Without --cfg, a checkpoint's own anchors stay. Remove any such key "
+        f"Put these in the model's YAML, and train with {yolov5_options(config, 'THAT.yaml')}. "
+        "Without --cfg, a checkpoint's own anchors stay. Remove any such key "
         "from the hyp file, where it would replace these with placeholders."
     )
     return commented(advice, "anchors:", *rows)

@@ -53,7 +53,7 @@ def test_each_option_is_what_the_change_really_gives():
 
 def test_options_on_a_large_set_are_estimates(monkeypatch):
     exact = summary("check", crowd(), "-c", "yolov2")["options"]
-    monkeypatch.setattr("anchorprep.fitting.alternatives._MOST_BOXES", 500)
+    monkeypatch.setattr("anchorprep.fitting.sample._BOXES", 500)
     for estimate, row in zip(summary("check", "set.json", "-c", "yolov2")["options"], exact, strict=True):
         assert (
             estimate["estimated"] and not row["estimated"] and estimate["lost"] == pytest.approx(row["lost"], rel=0.05)
@@ -69,7 +69,7 @@ def test_the_verdicts_and_the_gate_on_a_refit():
         summary("check", source, "-c", "yolov3")["refit"],
     )
     assert (refit["anchors"], refit["mean_iou"]) == (fitted["anchors"], fitted["mean_iou"])
-    assert refit["gain"] == pytest.approx(fitted["suitability"] - fitted["previous_suitability"], abs=2e-6)
+    assert refit["gain"] == pytest.approx(fitted["mean_iou"] - fitted["previous_mean_iou"], abs=2e-6)
     found = summary("check", source, "-c", "a.yaml", "--fail-on-refit")
     assert (found["verdict"], found["options"], found["refit"]["gain"]) == ("good", [], 0)
     assert '"verdict": "fail"' in run("check", source, "-c", "a.yaml", "--min-iou", 1, "--json").out
@@ -132,3 +132,18 @@ def test_class_shares_that_differ_by_more_than_chance():
 
     assert differences(0.08) == [] and "2-fold between the splits: 'bee'" in differences(0.4)[0]
     assert "in train but none in val: 'bee'" in differences(0)[0]
+
+
+def test_a_class_that_gets_few_targets_is_never_good():
+    sizes = {str(image): (416, 416) for image in range(400)}
+    boxes = [(image, "ant", 0, 0, 20, 40) for image in sizes] + [("0", "bee", 1, 0, 21, 40)]
+    found = summary("check", write_coco(coco(sizes, boxes[::-1])), "-c", "yolov2", "--anchors", "20,40")
+    assert (found["verdict"], found["reason"]) == ("warn", "only 0.0% of the boxes of 'bee' get a target")
+    assert found["options"] == []  # too few are lost for a table of changes
+
+
+def test_a_gate_accepts_a_steady_share_of_lost_boxes():
+    summary("kmeans", crowd(), "-c", "yolov3", "-o", "a.yaml")
+    command = ("check", "set.json", "-c", "a.yaml")
+    assert summary(*command)["reason"].endswith("% of the boxes get no target")
+    assert summary(*command, "--min-recall", 0.7)["verdict"] == "good"

@@ -6,7 +6,7 @@ import pytest
 
 import anchorprep
 from tests import support
-from tests.support import refusal, run, summary, write
+from tests.support import clusters, refusal, run, summary, write
 
 
 def test_the_written_config_is_ready_for_encode(source):
@@ -35,11 +35,29 @@ def test_origin_and_subset_travel_with_the_config():
     assert (later["voc_origin"], later["classes"], later["skipped"]) == (0, ["ant", "bee"], {"class_not_selected": 1})
 
 
-def test_the_table(source):
-    lines = run("kmeans", source, "-c", "yolov3-tiny", "--objective", "iou").out.splitlines()
-    assert lines[4].split() == ["Level", "Stride", "Width", "Height", "Boxes"]
-    assert sum(float(line.split()[-1][:-1]) for line in lines[5:11]) == pytest.approx(100, abs=0.3)
-    assert "previous anchors" in lines[-1]
+def test_the_table_gives_pixels_and_cells():
+    lines = run("kmeans", clusters({(48, 64): 3}, spread=0), "-k", 1).out.splitlines()
+    assert lines[4].split() == ["Level", "Stride", "Width", "Height", "In", "cells", "Boxes"]
+    assert lines[5].split() == ["0", "32", "48.00", "64.00", "1.50", "×", "2.00", "100.0%"]
+    assert lines[-1] == "Mean IoU 100.00%"
+
+
+def test_sizes_and_ratios_are_printed_as_such():
+    lines = run("kmeans", clusters({(60, 60): 9}), "-c", "retinanet").out.splitlines()
+    assert " ".join(lines[5].split()) == "0 8 32, 40, 50 0.5, 1, 2" and not lines[10]
+
+
+@pytest.mark.parametrize(
+    ("name", "last_step"),
+    [
+        ("yolov3", "anchorprep export 'my $a.yaml' --to darknet"),
+        ("ssdlite", "anchorprep export 'my $a.yaml' --to torchvision"),
+        ("tinyssd", "anchorprep encode set.json -c 'my $a.yaml' -o shards"),
+        ("yolov5", "python train.py --cfg MODEL.yaml --noautoanchor --img 640"),
+    ],
+)
+def test_what_to_do_next_is_printed_as_shell_lines(source, name, last_step):
+    assert run("kmeans", source, "-c", name, "-o", "my $a.yaml").out.splitlines()[-1].startswith(f"  {last_step}")
 
 
 @pytest.mark.parametrize("method", ["iou-mean", "euclidean"])
@@ -65,7 +83,7 @@ def test_a_sweep(source):
     scores = [row["mean_iou"] for row in swept["sweep"]]
     assert scores == sorted(scores) and scores[3] == summary("kmeans", source, "-k", 4)["mean_iou"]
     assert all(0.2 < row["held_out_iou"] != row["mean_iou"] for row in swept["sweep"])
-    assert swept["suggested_k"] == swept["spare"].count(False) in (2, 4, 6, 8) and "<svg" in Path("a.svg").read_text()
+    assert swept["suggested_k"] == len(swept["anchors"]) in (2, 4, 6, 8) and "<svg" in Path("a.svg").read_text()
 
 
 def test_a_sweep_stops_at_the_true_number_of_shapes():

@@ -22,7 +22,10 @@ def checked(*flags):
 def test_the_page_is_self_contained_and_names_stay_text():
     assert checked("--report", "a b.html", "--min-recall", 0.9).code == 1
     page = html.fromstring(Path("a b.html").read_bytes())
-    assert page.body[0].findtext("h1") == "A gate failed" and "--min-recall" in page.body[0].text_content()
+    assert (
+        page.body[0].findtext("h1") == "Fail: --min-recall: recall is 0.333333, below 0.9."
+        and "--min-recall" in page.body[0].text_content()
+    )
     assert page.xpath("//h2/text()")[-3:] == ["Lost boxes: 3", "Rescued boxes: 1", "Skipped boxes: 1"]
     assert [source[:22] for source in page.xpath("//@src")] == ["data:image/png;base64,"] * 2
     assert not page.xpath("//script | //link | //i") and set(page.xpath("//@href")) == {"a%20b.boxes.csv"}

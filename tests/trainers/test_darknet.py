@@ -106,7 +106,7 @@ def test_an_anchor_in_no_mask_is_named_with_the_boxes_that_it_costs():
     assert "Anchor 0 (10 × 14) is in no mask, which costs the 2 boxes" in run(*command).out
 
 
-@pytest.mark.parametrize("flags", [[], ["-k", 4, "--objective", "iou"], ["-k", 5]])
+@pytest.mark.parametrize("flags", [[], ["-k", 4, "--objective", "iou"], ["-k", 8]])
 def test_writing_back_changes_the_anchors_alone(source, flags):
     original = b"\xef\xbb\xbf" + CFG.replace("\n", "\r\n").encode("latin-1")
     found = summary("kmeans", source, "-c", write("a.cfg", original), "-o", "b.cfg", *flags)

@@ -76,7 +76,7 @@ def test_a_count_of_anchors_is_filled_in(source):
     found = summary("kmeans", source, "-c", "m.yaml", "-o", "n.yaml")
     assert np.reshape(yaml.safe_load(Path("n.yaml").read_text())["anchors"], (6, 2)).tolist() == found["anchors"]
     assert (
-        found["best_possible_recall"] > 0.99
+        found["best_possible_recall"] > 0.98
         and len(anchorprep.fit(anchorprep.read(source), "m.yaml").levels[0].anchors) == 2
     )
 

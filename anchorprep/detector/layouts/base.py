@@ -15,9 +15,6 @@ from anchorprep.errors import InputError
 
 SMALLEST_ANCHOR = 0.01  # px
 BACKBONE_STRIDE = 32  # inputs are padded to this; coarser levels come from further convolutions, which round up
-# A fitted anchor's size, in strides. Smaller ones leave gaps between cells, and larger ones outgrow what a cell sees.
-_FEWEST_STRIDES, _MOST_STRIDES = 1, 12
-MOST_OBLONG = 20  # the largest ratio of sides from which a ladder starts
 _SHAPE_KEYS = ("anchors", "mask", "sizes", "ratios")
 
 
@@ -25,14 +22,6 @@ class Grid(NamedTuple):
     rows: int
     columns: int
     anchors: int  # in each cell
-
-
-class Ladder(NamedTuple):
-    """Ascending values that a fit may move, such as a level's sizes. It keeps them apart, and the first in a range."""
-
-    rungs: Floats  # where the fit starts: as the trainer's stock anchors have them, whatever the config's own
-    lowest: float
-    highest: float
 
 
 class Layout(ABC):
@@ -124,36 +113,7 @@ class Layout(ABC):
         for index, level in enumerate(self.levels):
             yield from self.level_faults(level, f"levels[{index}]")
 
-    # Fitting
-
-    @abstractmethod
-    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
-        """The sizes and the ratios from which `with_ladders` makes k anchors."""
-
-    @abstractmethod
-    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
-        """The config with the anchors that these values give, in a form that the trainer can take."""
-
-    def require_fittable(self, k: int) -> None:
-        """Raise unless a fit can give this layout k anchors."""
-        if k != sum(self.counts):
-            raise InputError(f"{self.name} has {sum(self.counts)} anchors, set by its config's form; leave out -k")
-
-    def size_ladder(self, count: int) -> Ladder:
-        """Sizes for the finest level, in pixels, that fill the span up to the next level's."""
-        stride = self.levels[0].stride or 1
-        if len(self.levels) == 1:
-            in_strides = 2.0 ** np.arange(1, count + 1)  # Faster R-CNN's, before feature pyramids
-        else:
-            in_strides = 4 * 2 ** (np.arange(count) / count) if count > 1 else np.array([8.0])
-        return Ladder(stride * in_strides, stride * _FEWEST_STRIDES, stride * _MOST_STRIDES)
-
-    @property
-    def level_factors(self) -> Floats:
-        """(L,) each level's stride over the finest one's. Levels often share a head, so sizes keep this proportion."""
-        strides = np.array(self.config.strides, np.float64)
-        factors: Floats = strides / strides[0]
-        return factors
+    # Changed copies
 
     def with_finer_level(self) -> Config | None:
         """The config with a further level at half the finest stride, if the trainer could have one."""
@@ -174,11 +134,6 @@ def require_divisible(k: int, groups: int, what: str) -> None:
     if k % groups or k < 1:
         below = max(k // groups, 1) * groups
         raise InputError(f"{k} anchors do not divide among the config's {what}; use {below} or {below + groups}")
-
-
-def ratio_ladder(count: int) -> Ladder:
-    """Ratios of sides round 1, each twice the last: ½, 1, 2."""
-    return Ladder(2 ** (np.arange(count) - (count - 1) / 2), 1 / MOST_OBLONG, MOST_OBLONG)
 
 
 def stored(values: Floats, decimals: int) -> tuple[float, ...]:

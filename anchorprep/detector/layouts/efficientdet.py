@@ -1,12 +1,10 @@
 """EfficientDet, as effdet and Google's automl have it: a few shapes, each at several scales within an octave."""
 
 import numpy as np
-from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.detector.config import Config, Level
-from anchorprep.detector.layouts.base import BACKBONE_STRIDE, Ladder, Layout, ratio_ladder
-from anchorprep.detector.layouts.listed import at_ratios
+from anchorprep.detector.config import Level
+from anchorprep.detector.layouts.base import BACKBONE_STRIDE, Layout
 from anchorprep.detector.placement import Size
 
 
@@ -32,17 +30,3 @@ class EfficientDet(Layout):
 
     def centres(self, level: Level, input_side: int, cells: int) -> Floats:
         return (np.arange(cells) + 0.5) * (input_side / cells)
-
-    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
-        first_size = self.size_ladder(self.levels[0].scales_per_octave)
-        return first_size._replace(rungs=first_size.rungs[:1]), ratio_ladder(len(self.levels[0].anchors))
-
-    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
-        """The trainer sets the scales within an octave, and gives every level the same shapes."""
-        finest = np.array(at_ratios(sizes[0], ratios))
-        return self.with_levels(
-            [
-                replace(level, anchors=tuple(map(tuple, (finest * factor).round(6).tolist())))
-                for level, factor in zip(self.levels, self.level_factors)
-            ]
-        )

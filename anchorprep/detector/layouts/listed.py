@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
 from anchorprep.detector.config import Config, Level, Pair
-from anchorprep.detector.layouts.base import Ladder, Layout, ratio_ladder, stored
+from anchorprep.detector.layouts.base import Layout, stored
 from anchorprep.detector.placement import Size
 
 T = TypeVar("T")
@@ -32,16 +32,6 @@ class Listed(Layout):
         yield from super().faults()
         if not self.config.anchors and not ascend([level.anchors for level in self.levels]):
             yield "the `anchors` of `levels` are out of order; give the smallest ones to the smallest `stride`"
-
-    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
-        per_cell = max(self.counts) if k == sum(self.counts) else k // len(self.levels)
-        return self.size_ladder(1), ratio_ladder(per_cell)
-
-    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
-        """One size at each ratio. A level with fewer anchors than the others leaves out the last ratios."""
-        counts = self.counts if len(ratios) == max(self.counts) else [len(ratios)] * len(self.levels)
-        levels = zip(self.level_factors, counts)
-        return self.with_groups([at_ratios(sizes[0] * factor, ratios[:count]) for factor, count in levels])
 
     def with_groups(self, groups: Sequence[Sequence[Pair]]) -> Config:
         """The config with these anchors on its levels, finest first."""

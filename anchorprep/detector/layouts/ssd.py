@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.detector.config import Config, Level
-from anchorprep.detector.layouts.base import MOST_OBLONG, Ladder, Layout, cell_numbers, stored
+from anchorprep.detector.config import Level
+from anchorprep.detector.layouts.base import Layout, cell_numbers
 from anchorprep.detector.placement import Size
-
-_FIRST_SCALE_CELLS = 3  # SSD300's first scale is 2.6 cells, and SSDlite's 4
-_LEAST_RATIO = 1.2  # any nearer to 1, and a ratio's two shapes would be copies of the square
 
 
 class Ssd(Layout):
@@ -44,22 +40,3 @@ class Ssd(Layout):
         yield from super().level_faults(level, key)
         if len(level.sizes) != 2:
             yield f"`{key}.sizes` must be two numbers: this level's scale and the next one's"
-
-    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
-        ratios = 2.0 + np.arange(max(len(level.ratios) for level in self.levels))  # 2, 3, …
-        return fraction_ladder(self, size, len(self.levels) + 1), Ladder(ratios, _LEAST_RATIO, MOST_OBLONG)
-
-    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
-        """One list of scales serves all levels, as in torchvision."""
-        return self.with_levels(
-            [
-                replace(level, sizes=stored(sizes[index : index + 2], 4), ratios=stored(ratios[: len(level.ratios)], 3))
-                for index, level in enumerate(self.levels)
-            ]
-        )
-
-
-def fraction_ladder(layout: Layout, size: Size, count: int) -> Ladder:
-    """Sizes as fractions of the input, for all levels together: from a few of the finest cells up to the whole."""
-    cell = (layout.levels[0].stride or min(size)) / min(size)
-    return Ladder(np.geomspace(min(_FIRST_SCALE_CELLS * cell, 0.5), 1, count), min(cell, 0.5), 1)

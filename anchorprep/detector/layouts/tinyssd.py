@@ -1,13 +1,10 @@
 """TinySSD from Dive into Deep Learning, which works in fractions of the input throughout."""
 
 import numpy as np
-from msgspec.structs import replace
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.detector.config import Config, Level
-from anchorprep.detector.layouts.base import Ladder, Layout, cell_numbers, ratio_ladder, stored
-from anchorprep.detector.layouts.listed import in_groups
-from anchorprep.detector.layouts.ssd import fraction_ladder
+from anchorprep.detector.config import Level
+from anchorprep.detector.layouts.base import Layout, cell_numbers
 from anchorprep.detector.placement import Size
 
 
@@ -36,17 +33,3 @@ class TinySsd(Layout):
 
     def centres(self, level: Level, input_side: int, cells: int) -> Floats:
         return (cell_numbers(cells) + 0.5) * np.float32(1 / cells)
-
-    def ladders(self, size: Size, k: int) -> tuple[Ladder, Ladder]:
-        sizes, ratios = sum(len(level.sizes) for level in self.levels), max(len(level.ratios) for level in self.levels)
-        return fraction_ladder(self, size, sizes), ratio_ladder(ratios)
-
-    def with_ladders(self, sizes: Floats, ratios: Floats) -> Config:
-        middle_first = np.roll(ratios, -(len(ratios) // 2))  # the first ratio is the one that every size has
-        groups = in_groups(stored(sizes, 4), [len(level.sizes) for level in self.levels])
-        return self.with_levels(
-            [
-                replace(level, sizes=tuple(group), ratios=stored(middle_first[: len(level.ratios)], 3))
-                for level, group in zip(self.levels, groups)
-            ]
-        )

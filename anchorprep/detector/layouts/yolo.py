@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from anchorprep import limits
 from anchorprep.arrays import Floats
 from anchorprep.detector.config import Config, Level, Pair
-from anchorprep.detector.layouts.base import cell_numbers, require_divisible
+from anchorprep.detector.layouts.base import cell_numbers
 from anchorprep.detector.layouts.listed import Listed, ascend, in_groups
 
 
@@ -59,10 +59,6 @@ class Yolo(Listed):
             if level.mask and (max(level.mask) >= listed or len(set(level.mask)) < len(level.mask)):
                 yield f"`levels[{index}].mask` must name some of the config's {listed} `anchors`, from 0 and once each"
         yield from super().faults()
-
-    def require_fittable(self, k: int) -> None:
-        if k != sum(self.counts):
-            require_divisible(k, len(self.levels), f"{len(self.levels)} levels")
 
     def with_finer_level(self) -> Config | None:
         unmasked = [replace(level, anchors=self.anchors_of(level), mask=()) for level in self.levels]

@@ -1,0 +1,103 @@
+"""Fit the sizes and ratios of a detector that matches boxes with anchors where those lie on the grid.
+
+This is compass search: try a step in each direction, keep any that helps, and halve the step when none does. It
+needs no slopes, so it measures the very config that the trainer would get, rounding and caps included.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from anchorprep.arrays import Floats, Indices
+from anchorprep.boxes import iou_of
+from anchorprep.detector.config import Config
+from anchorprep.detector.layouts.table import anchor_shapes, layout_of
+from anchorprep.fitting.constants import RATIO_GAP, SIZE_GAP
+from anchorprep.fitting.forms import form_of
+from anchorprep.fitting.sample import Sample
+from anchorprep.targets.assigner import assigner_for
+
+# The search's effort. More changes placed IoU by a few tenths of a point.
+_STEPS = (0.4, 0.2, 0.1, 0.05)  # in log length
+_MOST_ROUNDS = 8  # for each step
+_LEAST_GAIN = 1e-4
+_BOXES = 1024
+
+Measure = Callable[[Config], float]
+
+
+def fit_sizes_and_ratios(config: Config, k: int, measure: Measure) -> Config:
+    """The config with the k anchors that the measure likes best. Its own anchors play no part."""
+    form = form_of(config, k)
+    sizes, ratios = form.sizes, form.ratios
+    best = measure(form.build(sizes, ratios))
+    for step in _STEPS:
+        for _ in range(_MOST_ROUNDS):
+            before = best
+            for size_factors, ratio_factors in _moves(len(sizes), len(ratios), step):
+                tried = (
+                    _allowed(sizes * size_factors, form.size_range, SIZE_GAP),
+                    _allowed(ratios * ratio_factors, form.ratio_range, RATIO_GAP),
+                )
+                if (score := measure(form.build(*tried))) > best + _LEAST_GAIN:
+                    best, (sizes, ratios) = score, tried
+            if best == before:
+                break
+    return form.build(sizes, ratios)
+
+
+def _moves(sizes: int, ratios: int, step: float) -> Iterator[tuple[Floats, Floats]]:
+    """Factors for the sizes and the ratios. A ratio moves each side by its square root, so its steps are doubled."""
+    for direction in _directions(sizes):
+        yield np.exp(step * direction), np.ones(ratios)
+    for direction in _directions(ratios):
+        yield np.ones(sizes), np.exp(2 * step * direction)
+
+
+def _directions(count: int) -> Floats:
+    """Down and up: all the values, each alone, and, for 3 or more, the lower and the upper half."""
+    whole, is_lower = np.ones((1, count)), np.arange(count) < count / 2
+    moved = np.vstack([whole, np.eye(count), is_lower, ~is_lower])
+    distinct = np.array(list(dict.fromkeys(tuple(row) for row in moved.tolist() if any(row))))
+    return np.stack([-distinct, distinct], axis=1).reshape(-1, count)
+
+
+def _allowed(values: Floats, first_range: tuple[float, float], least_gap: float) -> Floats:
+    """The first value within its range, and each later one pushed up to its gap from the last."""
+    gaps = least_gap ** np.arange(len(values))
+    without_gaps = np.append(np.clip(values[0], *first_range), values[1:]) / gaps
+    allowed: Floats = np.maximum.accumulate(without_gaps) * gaps
+    return allowed
+
+
+def placed_iou_measure(config: Config, sample: Sample) -> Measure:
+    """Mean placed IoU, for configs with these grids. The cells stay put, so each box's nearest are found once."""
+    rows = _as_many_of_each_class(sample)
+    box, distance = sample.shapes[:, None, rows], _distances_to_nearest_cells(config, sample, rows)
+
+    def mean_placed_iou(tried: Config) -> float:
+        anchor = anchor_shapes(tried).astype(np.float32)[:, :, None]  # (2, K, 1)
+        apart = distance.repeat(layout_of(tried).counts, axis=1)  # (2, K, n)
+        across, down = np.minimum(np.minimum(box, anchor), (box + anchor) / 2 - apart).clip(min=0)
+        return float(iou_of(across * down, box[0] * box[1], anchor[0] * anchor[1]).max(axis=0).mean())
+
+    return mean_placed_iou
+
+
+def _as_many_of_each_class(sample: Sample) -> Indices:
+    """Rows of the sample, spread evenly over its sizes. AP counts each class equally, so the fit does too."""
+    by_size = np.argsort(sample.shapes.prod(axis=0), kind="stable")
+    weight = (1 / np.bincount(sample.classes)[sample.classes[by_size]]).cumsum()
+    return by_size[weight.searchsorted((np.arange(_BOXES) + 0.5) / _BOXES * weight[-1])]
+
+
+def _distances_to_nearest_cells(config: Config, sample: Sample, rows: Indices) -> Floats:
+    """(2, L, n) pixels from each box's centre to that of the nearest cell on each level."""
+    inputs = sample.placed.placement.inputs
+    priors = assigner_for(config, inputs.distinct).priors
+    plane = priors.first_plane(inputs.of_image[sample.image[rows]]) + priors.first_shape[:, None]  # (L, n)
+    origin, step = (values[:, plane] * priors.unit[:, None, None] for values in (priors.origin, priors.step))
+    position = ((sample.corners[:2, None, rows] + sample.corners[2:, None, rows]) / 2 - origin) / step
+    nearest = np.rint(position).clip(0, priors.cells[:, plane] - 1)
+    distance: Floats = (np.abs(position - nearest) * step).astype(np.float32)
+    return distance

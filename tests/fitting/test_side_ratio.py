@@ -1,0 +1,33 @@
+"""YOLOv5 and v7. At 640, a box of 200 × 4 in an image of 416 matches no stock anchor."""
+
+from tests.support import summary, two_classes
+
+
+def fitted(ants, bees):
+    return summary("kmeans", two_classes(ants, bees), "-c", "yolov5", "-o", "a.yaml")
+
+
+def recalls():
+    return [row["recall"] for row in summary("check", "set.json", "-c", "a.yaml")["by_class"]]
+
+
+def test_anchors_stay_while_nearly_all_boxes_are_matched():
+    found = fitted({(60, 10): 300}, {(60, 10): 23, (200, 4): 2})
+    assert found["kept"] and "nearly all" in found["kept_reason"]
+
+
+def test_they_go_when_over_a_tenth_of_one_class_is_not():
+    assert not fitted({(60, 10): 300}, {(60, 10): 22, (200, 4): 3})["kept"] and recalls() == [1, 1]
+
+
+def test_or_when_autoanchor_would_refit():
+    assert not fitted({(60, 10): 93, (200, 4): 7}, {})["kept"] and recalls() == [1]
+
+
+def test_a_class_too_rare_for_kmeans_gets_an_anchor():
+    found = fitted({(4, 4): 200, (12, 12): 200, (40, 40): 200}, {(200, 4): 2})
+    assert "of a class from 0.0% to 100.0%" in found["refit_reason"] and recalls() == [1, 1]
+
+
+def test_a_rare_class_keeps_its_anchor_when_the_others_move():
+    assert not fitted({(1.5, 1.5): 600}, {(14, 14): 5})["kept"] and recalls() == [1, 1]
