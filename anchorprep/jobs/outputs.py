@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from anchorprep.detector.stored import MANIFEST
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.shards.manifest import DATA, MANIFEST
+from anchorprep.shards.manifest import DATA
 
 _SAMPLE_BYTES = 1 << 16
 

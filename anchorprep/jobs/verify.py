@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Counts
+from anchorprep.detector.stored import MANIFEST
 from anchorprep.errors import InputError
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
@@ -17,7 +18,7 @@ from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.ceiling import average_precision, class_counts
 from anchorprep.shards.changes import Changes, changes_since
 from anchorprep.shards.freshness import staleness
-from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
+from anchorprep.shards.manifest import Manifest, Shard, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
 from anchorprep.shards.soundness import sound_targets
 from anchorprep.targets.result import Status

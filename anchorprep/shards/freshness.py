@@ -6,18 +6,11 @@ from msgspec.structs import astuple
 
 from anchorprep.annotations import Annotations
 from anchorprep.detector.config import Config
+from anchorprep.detector.stored import FORMAT_VERSION
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
-from anchorprep.shards.manifest import (
-    FORMAT_VERSION,
-    Manifest,
-    Settings,
-    Shard,
-    checked_bytes,
-    source_records,
-    unlisted_files,
-)
+from anchorprep.shards.manifest import Manifest, Settings, Shard, checked_bytes, source_records, unlisted_files
 
 
 def is_up_to_date(

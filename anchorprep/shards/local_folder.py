@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from anchorprep.detector.stored import MANIFEST
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME
+from anchorprep.shards.manifest import DATA, SHARD_NAME
 from anchorprep.shards.ownership import foreign_in_data, not_ours, own_manifest, remove_shards
 
 STAGING = ".staging"

@@ -2,21 +2,19 @@
 
 import re
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.detector.config import Config
-from anchorprep.detector.rules import validate
+from anchorprep.detector.stored import FORMAT, FORMAT_VERSION, MANIFEST, Header, config_hash, read_stored
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.targets.summary import Assignment
 
-FORMAT, FORMAT_VERSION = "anchorprep", 2
-MANIFEST, DATA = "manifest.json", "data"
+DATA = "data"
 SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")
 
 
@@ -43,14 +41,7 @@ class Settings(Struct, frozen=True):
     difficult: bool
 
 
-class _Header(Struct, frozen=True):
-    format: str
-    format_version: int
-
-
-class Manifest(_Header, frozen=True):
-    config: Config
-    config_hash: str
+class Manifest(Header, frozen=True, kw_only=True):
     classes: tuple[str, ...]
     settings: Settings
     summary: Assignment
@@ -88,30 +79,10 @@ def shard_file(number: int) -> str:
     return f"{DATA}/part-{number:05d}.parquet"
 
 
-def config_hash(config: Config | dict[str, Any]) -> str:
-    """Of the config as a manifest holds it, so that keys which later releases add leave old hashes valid."""
-    return sha256(msgspec.json.encode(config)).hexdigest()
-
-
 def read_manifest(folder: str) -> Manifest:
-    path = storage.join(folder, MANIFEST)
-    if not storage.is_file(path):
-        raise InputError(f"{folder}: has no {MANIFEST}, so it is incomplete or no data set; run `anchorprep encode`")
-    text = storage.read_bytes(path, limits.LIST_FILE_BYTES)
-    try:
-        version = msgspec.json.decode(text, type=_Header).format_version
-        manifest = msgspec.json.decode(text, type=Manifest) if 1 <= version <= FORMAT_VERSION else None
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: damaged, or not written by anchorprep ({error}); encode again") from None
-    if manifest is None:
-        raise InputError(
-            f"{path}: format version {version} is unknown; upgrade anchorprep, which reads up to {FORMAT_VERSION}"
-        )
-    validate(manifest.config, path)
-    if config_hash(msgspec.json.decode(text)["config"]) != manifest.config_hash:
-        raise InputError(f"{path}: its config was changed after the shards were written; encode again")
+    manifest = read_stored(folder, Manifest)
     if not manifest.shards or sum(shard.rows for shard in manifest.shards) != manifest.summary.images:
-        raise InputError(f"{path}: its shards do not add up to its images; encode again")
+        raise InputError(f"{storage.join(folder, MANIFEST)}: its shards do not add up to its images; encode again")
     return manifest
 
 

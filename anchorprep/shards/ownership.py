@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from anchorprep.detector.stored import MANIFEST
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.shards.manifest import DATA, MANIFEST, SHARD_NAME, Manifest, read_manifest, unlisted_files
+from anchorprep.shards.manifest import DATA, SHARD_NAME, Manifest, read_manifest, unlisted_files
 
 
 def own_manifest(folder: str) -> Manifest | None:

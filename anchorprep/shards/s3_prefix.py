@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from anchorprep.detector.stored import MANIFEST
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.shards.manifest import DATA, MANIFEST, Manifest
+from anchorprep.shards.manifest import DATA, Manifest
 from anchorprep.shards.ownership import foreign_in_data, not_ours, own_manifest, remove_shards
 
 

@@ -5,9 +5,10 @@ from hashlib import sha256
 
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
+from anchorprep.detector.stored import config_hash
 from anchorprep.runtime import storage
 from anchorprep.shards.content import Content
-from anchorprep.shards.manifest import Shard, config_hash
+from anchorprep.shards.manifest import Shard
 from anchorprep.targets.outcome import Outcome, assign
 
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from anchorprep import limits
@@ -15,6 +14,7 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.placement import RESIZE_MODES, SizeLike, parse_size, size_text
 from anchorprep.detector.rules import validate
+from anchorprep.detector.stored import MANIFEST, Header, read_stored
 from anchorprep.detector.yaml_form import parse_config, preset_names, preset_path
 from anchorprep.errors import InputError, not_utf8
 from anchorprep.runtime import storage, yaml_text
@@ -113,14 +113,10 @@ def _read(name: str, strides: tuple[int, ...] | None) -> Detector:
         return Detector(parse_config(yaml_text.load(preset_path(name)), name))
     if storage.is_file(name):
         return _read_file(name, strides)
-    manifest = storage.join(name, "manifest.json")
+    manifest = storage.join(name, MANIFEST)
     if not storage.is_file(manifest):
         raise InputError(f"{name}: not a file, an encoded folder or a preset ({', '.join(presets)})")
-    try:
-        document = msgspec.json.decode(storage.read_bytes(manifest, limits.LIST_FILE_BYTES))["config"]
-    except (msgspec.DecodeError, ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{manifest}: holds no anchorprep config; run `anchorprep encode` again") from None
-    return Detector(parse_config(document, name), (manifest,))
+    return Detector(read_stored(name, Header).config, (manifest,))
 
 
 def _read_file(path: str, strides: tuple[int, ...] | None) -> Detector:

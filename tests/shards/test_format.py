@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from anchorprep import Encoder, ShardDataset, box_iou, load_config
-from tests.support import DATA, rows_of, snapshot, summary, write_coco
+from tests.support import DATA, refusal, rows_of, snapshot, summary, write, write_coco
 
 
 def test_a_row_by_hand():
@@ -70,3 +71,9 @@ def test_what_format_version_2_wrote_still_opens():
     folder = DATA / "version-2"
     assert summary("verify", folder / "shards", "--against", DATA / "version-1" / "source.json")["ap"] == 1
     assert ShardDataset(folder / "shards").size == (352, 448)
+
+
+def test_a_folder_of_an_unknown_version_is_no_config_either(source):
+    summary("encode", source, "-c", "yolov3", "-o", "out")
+    write("out/manifest.json", json.dumps(json.loads(Path("out/manifest.json").read_text()) | {"format_version": 99}))
+    assert "version 99 is unknown" in refusal("check", source, "-c", "out")
