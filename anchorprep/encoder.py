@@ -25,6 +25,7 @@ from anchorprep.trainers.loading import ConfigLike, load_config
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+_KEYS_OF_SLOTS = ("priors", "anchors", "levels", "coder")  # the config's keys that say what a target means
 _CLASS_STOP = 2**31  # classes are stored as int32
 
 
@@ -141,7 +142,11 @@ class Encoder:
     def _locate(self, targets: Targets) -> Located:
         if not isinstance(targets, Targets):
             raise InputError(f"expected the Targets that `encode` gives, or a batch's `targets`, not {type(targets)}")
-        return Located(self.config, targets)
+        if any(getattr(targets.config, key) != getattr(self.config, key) for key in _KEYS_OF_SLOTS):
+            raise InputError(
+                "these Targets are another encoder's, whose anchors or coder differ; pass them to that one"
+            )
+        return Located(targets)
 
 
 @lru_cache(maxsize=64)

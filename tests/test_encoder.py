@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+import anchorprep
 from anchorprep import Encoder, InputError, box_iou, load_config
 from anchorprep.detector.yaml_form import preset_names
 
@@ -93,3 +94,12 @@ def test_a_batchs_own_size():
     for name, size, message in (("retinanet", (800, 1066), "multiples of 32"), ("ssd300", 512, "300x300 alone")):
         with pytest.raises(InputError, match=message):
             Encoder(name).encode(boxes, size=size)
+
+
+@pytest.mark.parametrize("method", ["decode", "slots", "dense"])
+def test_another_encoders_targets_are_refused(method):
+    targets = Encoder("yolov3").encode([[[10, 10, 50, 50]]])
+    getattr(Encoder(anchorprep.load_config("yolov3", size=608)), method)(targets)
+    for name in ("yolov2", "yolov5"):
+        with pytest.raises(anchorprep.InputError, match="another encoder's"):
+            getattr(Encoder(name), method)(targets)

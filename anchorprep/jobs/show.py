@@ -33,6 +33,6 @@ def show(folder: str, image_id: str, source: int | None, images: str | None, out
     require_own_kind([Output(output, PICTURE)], overwrite)
 
     pixels = paint(read_pixels(photo) if photo else picture.BLANK, image.placement, source_size, picture.PAD_COLOUR)
-    figure = picture.draw(file_name or image_id, pixels, Located(manifest.config, image.targets), manifest.classes)
+    figure = picture.draw(file_name or image_id, pixels, Located(image.targets), manifest.classes)
     storage.write_atomic(output, plots.render(figure, file_format))
     return Shown(file_name, photo, len(image.targets.box_code), len(image.targets.tx))

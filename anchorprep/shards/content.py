@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from anchorprep.arrays import Array, Floats, Indices, Integers, Texts
+from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed, Placement
 from anchorprep.targets.result import Targets
 
@@ -39,13 +40,13 @@ class Content(Struct, frozen=True):
         return Content(images, rows.box_id, targets)
 
     @staticmethod
-    def from_columns(columns: Mapping[str, Array]) -> "Content":
+    def from_columns(config: Config, columns: Mapping[str, Array]) -> "Content":
         images = Images(*(columns[name] for name in Images.__struct_fields__))
-        return Content(images, columns["box_id"], Targets.from_columns(columns))
+        return Content(images, columns["box_id"], Targets.from_columns(config, columns))
 
     def columns(self) -> dict[str, Array]:
         """Every array by its name. `dict` would refuse a name that came twice."""
-        return dict(**asdict(self.images), box_id=self.box_id, **vars(self.targets))
+        return dict(**asdict(self.images), box_id=self.box_id, **self.targets.columns())
 
     @property
     def placement(self) -> Placement:

@@ -97,7 +97,7 @@ class ShardDataset:
         index = as_indices(indices, "indices", -len(self), len(self))
         if index.ndim != 1:
             raise InputError(f"indices must be a list of rows, not of shape {index.shape}")
-        content = take_images(self._columns, self._offsets, index)
+        content = take_images(self.config, self._columns, self._offsets, index)
         images = {name: self._columns[name][index] for name in IMAGE_COLUMNS}
         return Batch(index, images, content.box_id, content.targets)
 

@@ -10,7 +10,6 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from anchorprep.arrays import Floats, run_heads, stable_order
-from anchorprep.detector.config import Config
 from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import Manifest
 from anchorprep.shards.parquet import read_shard
@@ -62,7 +61,7 @@ class CocoText:
     def _annotations(self, content: Content, first_image: int) -> list[_Annotation]:
         targets = content.targets
         kept = targets.has_target if self._only_targets else slice(None)
-        xywh = _source_xywh(content, self._manifest.config)[kept].round(3)
+        xywh = _source_xywh(content)[kept].round(3)
         area, is_crowd = (xywh[:, 2] * xywh[:, 3]).round(3), targets.box_code[kept] == Status.IGNORED
         image, box_class = targets.box_image[kept] + first_image, targets.box_class[kept]
         columns = image, box_class, xywh, area, is_crowd.astype(int), targets.box_status[kept]
@@ -73,13 +72,13 @@ class CocoText:
         ]
 
 
-def _source_xywh(content: Content, config: Config) -> Floats:
+def _source_xywh(content: Content) -> Floats:
     """(N, 4) x, y, width and height in source pixels. A box with targets is decoded from its first."""
     targets, placement = content.targets, content.placement
     by_box = stable_order(targets.box_row)
     first_targets = by_box[run_heads(targets.box_row[by_box])]
     xyxy = targets.box_xyxy.astype(np.float64)
-    xyxy[targets.box_row[first_targets]] = Located(config, targets).decoded(first_targets)
+    xyxy[targets.box_row[first_targets]] = Located(targets).decoded(first_targets)
     scale, pad = placement.scale.T[targets.box_image], placement.pad.T[targets.box_image]
     top_left, bottom_right = np.maximum((xyxy[:, :2] - pad) / scale, 0), np.maximum((xyxy[:, 2:] - pad) / scale, 0)
     return np.hstack([top_left, bottom_right - top_left])

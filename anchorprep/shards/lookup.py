@@ -15,7 +15,7 @@ def find_image(folder: str, manifest: Manifest, image_id: str, source: int | Non
         content = read_shard(folder, manifest, shard)
         images, columns = content.images, content.columns()
         rows = np.flatnonzero((images.image_id == image_id) & (source is None or images.source == source))
-        found += [take_images(columns, group_offsets(columns), np.array([row])) for row in rows]
+        found += [take_images(manifest.config, columns, group_offsets(columns), np.array([row])) for row in rows]
         if found and (source is not None or len(manifest.sources) == 1):
             break
     if not found:

@@ -55,7 +55,7 @@ def read_shard(folder: str, manifest: Manifest, shard: Shard) -> Content:
         table = file.read(use_threads=False)
         if manifest.format_version == 1:
             table = from_version_1(table, manifest.config.resizing.usual_input)
-        return from_table(table)
+        return from_table(table, manifest.config)
     except (ValueError, OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: {error}; run `anchorprep encode` again") from None
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from anchorprep.arrays import Array, Indices, offsets_of, ranges
+from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Size
 from anchorprep.shards.content import Content
 from anchorprep.targets.result import STATUS_NAMES, Status
@@ -65,7 +66,7 @@ def to_table(content: Content) -> Any:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def from_table(table: Any) -> Content:
+def from_table(table: Any, config: Config) -> Content:
     """The reverse of `to_table`. Raises ValueError where the table cannot have come from it."""
     if not table.schema.equals(SCHEMA):
         raise ValueError("its schema is not that of its format version")
@@ -80,7 +81,7 @@ def from_table(table: Any) -> Content:
                 columns["box_code"] = _codes(lists.values)
             else:
                 columns[name] = _numpy(lists.values, name)
-    return Content.from_columns(columns)
+    return Content.from_columns(config, columns)
 
 
 def from_version_1(table: Any, input_size: Size) -> Any:
@@ -94,14 +95,16 @@ def group_offsets(columns: Mapping[str, Array]) -> dict[str, Array]:
     return {count: offsets_of(columns[count]) for count in FLAT_GROUPS}
 
 
-def take_images(columns: Mapping[str, Array], offsets: Mapping[str, Indices], images: Indices) -> Content:
+def take_images(
+    config: Config, columns: Mapping[str, Array], offsets: Mapping[str, Indices], images: Indices
+) -> Content:
     """These images alone; `offsets` are the columns' `group_offsets`."""
     chosen = {name: columns[name][images] for name in PER_IMAGE}
     for count, names in FLAT_GROUPS.items():
         rows = ranges(offsets[count][:-1][images], chosen[count])
         for name in names:
             chosen[name] = columns[name].take(rows, axis=0)
-    return Content.from_columns(chosen)
+    return Content.from_columns(config, chosen)
 
 
 def _flat(values: Array, kind: Any) -> Any:

@@ -16,7 +16,7 @@ def sound_targets(content: Content, manifest: Manifest) -> Located:
     """The shard's targets on their grids. Raises InputError with its first fault."""
     for fault in _range_faults(content, manifest):
         raise InputError(fault)
-    located = Located(manifest.config, content.targets)
+    located = Located(content.targets)
     for fault in _agreement_faults(content, located):
         raise InputError(fault)
     return located

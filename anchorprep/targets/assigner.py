@@ -25,6 +25,7 @@ class Assigner:
     """A config's anchors, matcher and coder at some input sizes."""
 
     def __init__(self, config: Config, sizes: tuple[Size, ...]) -> None:
+        self._config = config
         self.priors = priors = Priors(layout_of(config), sizes)
         self.matcher, self._coder = matcher_for(config.matcher, priors), coder_for(config.coder, priors)
         # For each strip, as the shards store them
@@ -101,6 +102,7 @@ class Assigner:
         grid_x, grid_y = self._cell.take(strips)
         tx, ty, tw, th = self._coder.encode(boxes.corners.take(box, axis=1), strips)
         return Targets(
+            config=self._config,
             input_width=input_sides[0],
             input_height=input_sides[1],
             box_count=counts,
@@ -148,8 +150,8 @@ def assigner_for(config: Config, sizes: tuple[Size, ...]) -> Assigner:
 class Located:
     """Some targets, with their slots on the grids of their own images."""
 
-    def __init__(self, config: Config, targets: Targets) -> None:
-        inputs = targets.inputs
+    def __init__(self, targets: Targets) -> None:
+        config, inputs = targets.config, targets.inputs
         self.targets = targets
         self.assigner = assigner_for(config, inputs.distinct or (config.resizing.usual_input,))
         self.strips = self.assigner.strips(targets, inputs)

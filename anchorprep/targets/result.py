@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from anchorprep.arrays import Array, Counts, Floats, Indices, Integers, Mask, offsets_of, owners
+from anchorprep.detector.config import Config
 from anchorprep.detector.placement import InputSizes
 
 
@@ -26,6 +27,8 @@ _TARGET_COLUMNS = ("target_box", "level", "grid_y", "grid_x", "anchor", "tx", "t
 @dataclass(frozen=True, eq=False)
 class Targets:
     """Boxes, targets and ignored slots, each in order of image, named like the shard's columns."""
+
+    config: Config  # of the detector whose slots these are
 
     input_width: Integers  # (images,) the input on whose grid each image's slots lie
     input_height: Integers
@@ -107,8 +110,16 @@ class Targets:
     def join(parts: Sequence["Targets"]) -> "Targets":
         if len(parts) == 1:
             return parts[0]
-        return Targets(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+        return Targets(
+            parts[0].config, **{name: np.concatenate([vars(part)[name] for part in parts]) for name in _COLUMNS}
+        )
 
     @staticmethod
-    def from_columns(columns: Mapping[str, Array]) -> "Targets":
-        return Targets(**{name: columns[name] for name in Targets.__dataclass_fields__})
+    def from_columns(config: Config, columns: Mapping[str, Array]) -> "Targets":
+        return Targets(config, **{name: columns[name] for name in _COLUMNS})
+
+    def columns(self) -> dict[str, Array]:
+        return {name: vars(self)[name] for name in _COLUMNS}
+
+
+_COLUMNS = [name for name in Targets.__dataclass_fields__ if name != "config"]

@@ -30,7 +30,7 @@ def test_an_unknown_or_ambiguous_id():
 def test_boxes_cells_and_anchors_are_drawn_where_they_lie():
     encoder = Encoder("yolov2")
     targets = encoder.encode([[[100, 120, 160, 186]]])  # in the cell from 128 to 160, on the anchor of 60 × 66
-    figure = draw("", np.zeros((416, 416, 3), np.uint8), Located(encoder.config, targets), ["ant"])
+    figure = draw("", np.zeros((416, 416, 3), np.uint8), Located(targets), ["ant"])
     whole, level = (
         [
             path.get_extents().extents.round().tolist()

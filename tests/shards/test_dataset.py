@@ -34,7 +34,7 @@ def test_a_batch_is_what_the_encoder_gives(source, name):
         [row["box_class"] for row in rows],
         [row["box_status"] == "ignored" for row in rows],
     )
-    for column, values in vars(dataset.collate(rows).targets).items():
+    for column, values in dataset.collate(rows).targets.columns().items():
         np.testing.assert_array_equal(values, getattr(encoded, column))
 
 
@@ -55,7 +55,7 @@ def test_leaving_out_rescues_equals_encoding_without_them(dataset, source):
     ours, plain = (
         data.batch(range(60)).targets for data in (ShardDataset("out", rescued=False), ShardDataset("plain"))
     )
-    for column, values in vars(ours).items():
+    for column, values in ours.columns().items():
         np.testing.assert_array_equal(values, getattr(plain, column))
 
 
