@@ -27,6 +27,13 @@ def as_numbers(values: Any, name: str) -> Array:
     return array
 
 
+def as_floats(values: Any, name: str) -> Any:
+    """A tensor stays one, with its gradient and in at least single precision. All else becomes float32 in NumPy."""
+    if hasattr(values, "detach"):
+        return values if values.is_floating_point() and values.element_size() >= 4 else values.float()
+    return as_numbers(values, name).astype(np.float32, copy=False)
+
+
 def as_rows(values: Any, columns: int, name: str) -> Floats:
     """An (N, columns) float array; float32 stays float32."""
     rows = as_numbers(values, name)

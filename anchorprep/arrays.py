@@ -122,3 +122,17 @@ class Growing:
             self._room[..., :start] = self.values
         self._room[..., start:stop] = part
         self.values = self._room[..., :stop]
+
+
+def namespace_of(array: Any) -> Any:
+    """The array API's functions for a NumPy array or a tensor, so that a formula is written once for both."""
+    if isinstance(array, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def beside(array: Any, values: Array) -> Any:
+    """NumPy values as the same kind of array, on the same device."""
+    return namespace_of(array).asarray(values, device=array.device)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from anchorprep.arguments import as_flags, as_indices, as_numbers, as_rows
-from anchorprep.arrays import Array, Corners, Counts, Floats, Indices, Mask
+from anchorprep.arguments import as_flags, as_floats, as_indices, as_numbers, as_rows
+from anchorprep.arrays import Array, Corners, Counts, Floats, Indices, Mask, namespace_of
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
@@ -45,7 +45,8 @@ class Encoder:
     def anchors_at(self, size: SizeLike) -> Floats:
         """`anchors` for an input of another width and height."""
         assigner = self._assigner(size)
-        return assigner.in_pixels(assigner.priors.corners_at(assigner.priors.every_slot))
+        xyxy: Floats = assigner.in_pixels(assigner.priors.corners_at(assigner.priors.every_slot))
+        return xyxy
 
     def encode(
         self,
@@ -75,18 +76,19 @@ class Encoder:
             size,
         )
 
-    def activate(self, outputs: ArrayLike) -> Floats:
-        """A network's raw (..., 4) box outputs → the form that targets have. Further channels pass unchanged."""
-        values = as_numbers(outputs, "outputs").astype(np.float32)
-        if values.ndim < 1 or values.shape[-1] < 4:
-            raise InputError(f"outputs must end in an axis of tx, ty, tw, th; the shape is {values.shape}")
-        squashed = values[..., : sigmoid_count(self.config.coder)]
-        squashed[...] = 0.5 + 0.5 * np.tanh(squashed / 2)  # the sigmoid, free of overflow
-        return values
+    def activate(self, outputs: Any) -> Any:
+        """A network's raw (..., 4) box outputs → the form that targets have. Further channels pass unchanged.
 
-    def decode(
-        self, values: Targets | ArrayLike, slots: ArrayLike | None = None, *, size: SizeLike | None = None
-    ) -> Floats:
+        Here and in `decode`, a tensor gives a tensor on the same device, with its gradient.
+        """
+        values = as_floats(outputs, "outputs")
+        if values.ndim < 1 or values.shape[-1] < 4:
+            raise InputError(f"outputs must end in an axis of tx, ty, tw, th; the shape is {tuple(values.shape)}")
+        xp, count = namespace_of(values), sigmoid_count(self.config.coder)
+        squashed = 0.5 + 0.5 * xp.tanh(values[..., :count] / 2)  # the sigmoid, free of overflow
+        return xp.concat([squashed, values[..., count:]], axis=-1)
+
+    def decode(self, values: Any, slots: ArrayLike | None = None, *, size: SizeLike | None = None) -> Any:
         """Targets, or activated (..., n, 4) values at (n,) slots, → xyxy boxes in input pixels of the same shape.
 
         Without `slots`, the values are those of all S slots, in the order of `anchors`. Targets know their own size.
@@ -94,18 +96,19 @@ class Encoder:
         if isinstance(values, Targets):
             return self._locate(values).decoded()
         assigner = self._assigner(size)
-        array, strips = as_numbers(values, "values").astype(np.float32, copy=False), assigner.priors.every_slot
+        array, strips = as_floats(values, "values"), assigner.priors.every_slot
         count = strips.shape[1]
         slot = np.arange(count) if slots is None else as_indices(slots, "slots", -count, count)
         try:
             if array.shape[-2:] != (*slot.shape[-1:], 4):
                 raise ValueError
-            slot = np.broadcast_to(slot, array.shape[:-1])
+            np.broadcast_to(slot, array.shape[:-1])
         except ValueError:
             raise InputError(
-                f"values must have shape (..., {slot.size}, 4) for these slots, not {array.shape}"
+                f"values must have shape (..., {slot.size}, 4) for these slots, not {tuple(array.shape)}"
             ) from None
-        return assigner.decode(array.reshape(-1, 4).T, strips.take(slot.ravel(), axis=1)).reshape(array.shape)
+        slot = slot.reshape((1,) * (array.ndim - 1 - slot.ndim) + slot.shape)
+        return assigner.decode(namespace_of(array).moveaxis(array, -1, 0), strips.take(slot, axis=1))
 
     def slots(self, targets: Targets) -> Indices:
         """(T,) each target's flat slot: its row in the anchors of its own image's input size."""

@@ -38,7 +38,6 @@ class Tensor:
 
 
 def test_tensors_in_bfloat16_and_with_gradients():
-    assert Encoder("yolov3").activate(Tensor([[0, 0, 1, 2]])).tolist() == [[0.5, 0.5, 1, 2]]
     assert Encoder("yolov3").encode([Tensor(BOX[0])], [Tensor([3])]).target_class.tolist() == [3]
 
 

@@ -44,7 +44,7 @@ def test_a_batch_equals_its_images_one_by_one(name):
     encoder, random = Encoder(load_config(name)), np.random.default_rng(0)
     images = [np.sort(random.uniform(0, 250, (count, 2, 2)), axis=1).reshape(-1, 4) for count in (700, 0, 3, 600)]
     whole, parts = encoder.encode(images), [encoder.encode([boxes]) for boxes in images]
-    for column, values in vars(whole).items():
+    for column, values in whole.columns().items():
         np.testing.assert_array_equal(values, np.concatenate([getattr(part, column) for part in parts]))
 
 
@@ -103,3 +103,16 @@ def test_another_encoders_targets_are_refused(method):
     for name in ("yolov2", "yolov5"):
         with pytest.raises(anchorprep.InputError, match="another encoder's"):
             getattr(Encoder(name), method)(targets)
+
+
+@pytest.mark.parametrize("name", ["yolov2", "yolov5", "tinyssd"])
+def test_tensors_stay_tensors_with_their_gradients(name):
+    torch, encoder = pytest.importorskip("torch"), Encoder(name)
+    outputs = torch.randn(2, 3, 4, dtype=torch.float64, generator=torch.manual_seed(0), requires_grad=True)
+
+    def boxes(values):
+        return encoder.decode(encoder.activate(values), [0, 77, 500])
+
+    np.testing.assert_allclose(boxes(outputs).detach(), boxes(outputs.detach().numpy()), atol=1e-3)
+    assert torch.autograd.gradcheck(boxes, outputs)
+    assert (boxes(outputs.bfloat16()).dtype, boxes(outputs.to("meta")).device.type) == (torch.float32, "meta")

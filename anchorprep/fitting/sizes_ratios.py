@@ -88,7 +88,8 @@ def _as_many_of_each_class(sample: Sample) -> Indices:
     """Rows of the sample, spread evenly over its sizes. AP counts each class equally, so the fit does too."""
     by_size = np.argsort(sample.shapes.prod(axis=0), kind="stable")
     weight = (1 / np.bincount(sample.classes)[sample.classes[by_size]]).cumsum()
-    return by_size[weight.searchsorted((np.arange(_BOXES) + 0.5) / _BOXES * weight[-1])]
+    rows: Indices = by_size[weight.searchsorted((np.arange(_BOXES) + 0.5) / _BOXES * weight[-1])]
+    return rows
 
 
 def _distances_to_nearest_cells(config: Config, sample: Sample, rows: Indices) -> Floats:

@@ -1,11 +1,24 @@
 """Columns of boxes → targets, and back. The commands and `Encoder` share this code."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from anchorprep import limits
-from anchorprep.arrays import Corners, Counts, Floats, Indices, Mask, offsets_of, owners, positions, spans, stable_order
+from anchorprep.arrays import (
+    Corners,
+    Counts,
+    Floats,
+    Indices,
+    Mask,
+    namespace_of,
+    offsets_of,
+    owners,
+    positions,
+    spans,
+    stable_order,
+)
 from anchorprep.boxes import area
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.table import layout_of
@@ -130,15 +143,15 @@ class Assigner:
         shape = self.priors.first_shape.take(targets.level) + targets.anchor
         return self.priors.strips_at(first_plane + shape, np.stack([targets.grid_x, targets.grid_y]))
 
-    def decode(self, values: Floats, strips: Strips) -> Floats:
-        """(4, n) values at n slots → (n, 4) xyxy in input pixels."""
+    def decode(self, values: Any, strips: Strips) -> Any:
+        """(4, ..., n) values at n slots → (..., n, 4) xyxy in input pixels. A tensor gives a tensor."""
         with np.errstate(over="ignore"):  # an untrained network may predict anything
             return self.in_pixels(self._coder.decode(values, strips))
 
-    def in_pixels(self, corners: Corners) -> Floats:
-        """(4, n) corners in the priors' units → (n, 4) xyxy in input pixels."""
-        pixels: Floats = np.multiply(corners.T, np.tile(self.priors.unit, 2), dtype=np.float32, order="C")
-        return pixels
+    def in_pixels(self, corners: Any) -> Any:
+        """(4, ...) corners in the priors' units → (..., 4) xyxy in input pixels."""
+        units = np.tile(self.priors.unit, 2).tolist()
+        return namespace_of(corners).stack([edge * unit for edge, unit in zip(corners, units)], axis=-1)
 
 
 @lru_cache(maxsize=64)
@@ -166,10 +179,12 @@ class Located:
 
     def anchors(self) -> Floats:
         """(T, 4) each target's anchor as xyxy in input pixels."""
-        return self.assigner.in_pixels(self.assigner.priors.corners_at(self.strips))
+        xyxy: Floats = self.assigner.in_pixels(self.assigner.priors.corners_at(self.strips))
+        return xyxy
 
     def decoded(self, rows: slice | Indices = slice(None)) -> Floats:
         """(n, 4) the box that each of these targets states, as xyxy in input pixels."""
         targets = self.targets
         values = np.stack([column[rows] for column in (targets.tx, targets.ty, targets.tw, targets.th)])
-        return self.assigner.decode(values, self.strips[:, rows])
+        xyxy: Floats = self.assigner.decode(values, self.strips[:, rows])
+        return xyxy

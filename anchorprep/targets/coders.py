@@ -4,10 +4,11 @@ Corners are (4, ...) in the priors' units, and values are (4, ...): tx, ty, tw, 
 """
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
-from anchorprep.arrays import Corners, Floats, Mask
+from anchorprep.arrays import Corners, Floats, Mask, beside, namespace_of
 from anchorprep.boxes import sides_of
 from anchorprep.detector.config import CellCoder, OffsetCoder
 from anchorprep.targets.priors import Priors, Strips
@@ -29,11 +30,14 @@ class Coder(ABC):
         growth = sides / self._anchor_side.take(strips)
         return np.concatenate(self._to_values(shift, growth))
 
-    def decode(self, values: Floats, strips: Strips) -> Corners:
+    def decode(self, values: Any, strips: Strips) -> Any:
+        """`values` may be a tensor. They are (4, ..., n), against which the (2, ..., n) strips broadcast."""
+        anchor_centre, anchor_side, shift_unit = (
+            beside(values, table.take(strips)) for table in (self._anchor_centre, self._anchor_side, self._shift_unit)
+        )
         shift, growth = self._from_values(values[:2], values[2:])
-        centre = self._anchor_centre.take(strips) + shift * self._shift_unit.take(strips)
-        half_sides = growth * self._anchor_side.take(strips) / 2
-        return np.concatenate([centre - half_sides, centre + half_sides])
+        centre, half_sides = anchor_centre + shift * shift_unit, growth * anchor_side / 2
+        return namespace_of(values).concat([centre - half_sides, centre + half_sides])
 
     def can_express(self, corners: Corners, strips: Strips) -> Mask:
         """Whether the activation can reach the values of each box at its slot."""
@@ -44,7 +48,7 @@ class Coder(ABC):
         """→ (tx, ty) and (tw, th)."""
 
     @abstractmethod
-    def _from_values(self, txy: Floats, twh: Floats) -> tuple[Floats, Floats]:
+    def _from_values(self, txy: Any, twh: Any) -> tuple[Any, Any]:
         """→ shift and growth."""
 
 
@@ -58,14 +62,14 @@ class Cell(Coder):
     def _to_values(self, shift: Floats, growth: Floats) -> tuple[Floats, Floats]:
         return np.minimum(np.maximum(shift + 0.5, 0), 1), self._size_values(growth)
 
-    def _from_values(self, txy: Floats, twh: Floats) -> tuple[Floats, Floats]:
+    def _from_values(self, txy: Any, twh: Any) -> tuple[Any, Any]:
         return txy - 0.5, self._growth(twh)
 
     def _size_values(self, growth: Floats) -> Floats:
         return np.log(growth)
 
-    def _growth(self, twh: Floats) -> Floats:
-        return np.exp(twh)
+    def _growth(self, twh: Any) -> Any:
+        return namespace_of(twh).exp(twh)
 
 
 class BoundedCell(Cell):
@@ -74,7 +78,7 @@ class BoundedCell(Cell):
     def _size_values(self, growth: Floats) -> Floats:
         return np.sqrt(growth) / 2
 
-    def _growth(self, twh: Floats) -> Floats:
+    def _growth(self, twh: Any) -> Any:
         return (2 * twh) ** 2
 
     def can_express(self, corners: Corners, strips: Strips) -> Mask:
@@ -92,8 +96,10 @@ class Offsets(Coder):
     def _to_values(self, shift: Floats, growth: Floats) -> tuple[Floats, Floats]:
         return self._shift_weights * shift, self._size_weights * np.log(self._epsilon + growth)
 
-    def _from_values(self, txy: Floats, twh: Floats) -> tuple[Floats, Floats]:
-        return txy / self._shift_weights, np.maximum(np.exp(twh / self._size_weights) - self._epsilon, 0)
+    def _from_values(self, txy: Any, twh: Any) -> tuple[Any, Any]:
+        xp, shape = namespace_of(twh), (2,) + (1,) * (twh.ndim - 1)
+        growth = xp.exp(twh / beside(twh, self._size_weights.reshape(shape))) - self._epsilon
+        return txy / beside(txy, self._shift_weights.reshape(shape)), xp.clip(growth, 0, None)
 
 
 def coder_for(rule: CellCoder | OffsetCoder, priors: Priors) -> Coder:
