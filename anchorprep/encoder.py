@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _KEYS_OF_SLOTS = ("priors", "anchors", "levels", "coder")  # the config's keys that say what a target means
+_MOST_OVERHANG = 1.125  # of the input's side: as far as a box may reach and still be clipped
 _CLASS_STOP = 2**31  # classes are stored as int32
 
 
@@ -58,16 +59,12 @@ class Encoder:
     ) -> Targets:
         """One (n, 4) xyxy array per image, in input pixels; optionally one (n,) array of each other kind.
 
-        `size` is the batch's padded width and height. Boxes are clipped to it; those without area or finite corners
-        are skipped.
+        `size` is the batch's padded width and height. Boxes are clipped to it, or refused if they reach far past it;
+        those without area or finite corners are skipped.
         """
         rows = [as_rows(image, 4, "each image's boxes") for image in _per_image(boxes, "boxes")]
         counts, corners = [len(image) for image in rows], np.concatenate([np.zeros((0, 4)), *rows]).T
-        if size is None and self.config.resize == "shortest" and _overruns_the_short_side(corners, self.size):
-            raise InputError(
-                f"a box lies beyond {size_text(self.size)}. With `resize: shortest`, each batch has an input size of "
-                "its own; pass it as size=(width, height)"
-            )
+        self._require_near(corners, size)
         return self._assign(
             corners,
             np.array(counts, np.int64),
@@ -132,6 +129,18 @@ class Encoder:
             located = self._locate(self._assign(corners, targets.box_count, targets.box_class, is_ignored, common))
         return densify(located)
 
+    def _require_near(self, corners: Corners, size: SizeLike | None) -> None:
+        """Boxes far past the input are at another scale, or their image stands the other way round."""
+        sides = self.size if size is None else parse_size(size)
+        has_own_size = size is None and self.config.resize == "shortest"
+        farthest = corners[2:].max(axis=1, initial=0, where=np.isfinite(corners[2:]))
+        for edge, side in zip(farthest.tolist(), sides):
+            if edge > side * (1 if has_own_size and side == min(sides) else _MOST_OVERHANG):
+                raise InputError(
+                    f"a box reaches to {edge:g}, beyond the input of {size_text(sides)}; pass the batch's own input as "
+                    "size=(width, height), or clip the boxes to it"
+                )
+
     def _assigner(self, size: SizeLike | None) -> Assigner:
         return _checked_assigner(self.config, self.size if size is None else parse_size(size))
 
@@ -160,12 +169,6 @@ def _checked_assigner(config: Config, size: Size) -> Assigner:
     for fault in input_faults(layout, size):
         raise InputError(fault)
     return assigner_for(config, (size,))
-
-
-def _overruns_the_short_side(corners: Corners, size: Size) -> bool:
-    """As a box does whose image stands the other way round. Clipping it would be wrong."""
-    far_edge = corners[2 + size.index(min(size))]
-    return bool(((far_edge > min(size)) & np.isfinite(far_edge)).any())
 
 
 def _per_image(values: Any, name: str) -> Iterable[Any]:

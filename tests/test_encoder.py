@@ -116,3 +116,12 @@ def test_tensors_stay_tensors_with_their_gradients(name):
     np.testing.assert_allclose(boxes(outputs).detach(), boxes(outputs.detach().numpy()), atol=1e-3)
     assert torch.autograd.gradcheck(boxes, outputs)
     assert (boxes(outputs.bfloat16()).dtype, boxes(outputs.to("meta")).device.type) == (torch.float32, "meta")
+
+
+def test_boxes_at_another_scale_are_refused_and_an_overhang_is_clipped():
+    encoder = Encoder("yolov2")
+    assert encoder.encode([[[300, -200, 460, 100]]]).box_xyxy.tolist() == [[300, 0, 416, 100]]
+    for box in ([300, 0, 480, 100], [0, 300, 100, 480]):
+        with pytest.raises(InputError, match="size="):
+            encoder.encode([[box]])
+        assert encoder.encode([[box]], size=608).box_xyxy.tolist() == [box]
