@@ -50,6 +50,16 @@ class OffsetCoder(_Section, tag="offsets", frozen=True):
     epsilon: Annotated[float, Meta(ge=0, le=1e-3)] = 0.0
 
 
+class Drop(Struct, frozen=True, forbid_unknown_fields=True):
+    """The boxes that a trainer's loader leaves out, before any matching."""
+
+    max_boxes: Annotated[int, Meta(ge=1)] | None = None  # in one image
+    min_side: Annotated[float, Meta(ge=0, le=1e6)] = 0.0  # in input pixels
+    max_ratio: Positive | None = None  # of the long side to the short; a box that reaches it is dropped
+    min_visible: Annotated[float, Meta(ge=0, le=1)] = 0.0  # the share of a box's area that a crop must leave
+    report_only: bool = False  # such boxes keep their targets, and `check` counts them
+
+
 class Level(Struct, frozen=True, forbid_unknown_fields=True):
     stride: Annotated[int, Meta(gt=0, le=1 << 20)] | None  # None: one cell for the whole input
     anchors: tuple[tuple[Positive, Positive], ...] = ()
@@ -68,6 +78,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     priors: str = "yolo"  # the name of a layout
     matcher: BestShape | SideRatio | Overlap | Adaptive = BestShape()
     coder: CellCoder | OffsetCoder = CellCoder()
+    drop: Drop = Drop()
     anchors: tuple[tuple[Positive, Positive], ...] = ()  # for the levels' masks to choose from
     levels: tuple[Level, ...]  # finest first
     fitted: bool = False  # the anchors suit this size and resize mode alone

@@ -6,7 +6,17 @@ from typing import Any
 
 import msgspec
 
-from anchorprep.detector.config import Adaptive, BestShape, CellCoder, Config, Level, OffsetCoder, Overlap, SideRatio
+from anchorprep.detector.config import (
+    Adaptive,
+    BestShape,
+    CellCoder,
+    Config,
+    Drop,
+    Level,
+    OffsetCoder,
+    Overlap,
+    SideRatio,
+)
 from anchorprep.detector.placement import RESIZE_MODES
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
@@ -20,6 +30,7 @@ _SECTIONS: dict[str, tuple[type[msgspec.Struct], ...]] = {
     "levels": (Level,),
     "matcher": (BestShape, SideRatio, Overlap, Adaptive),
     "coder": (CellCoder, OffsetCoder),
+    "drop": (Drop,),
 }
 _FORMS = {
     "size": "write [width, height] in whole pixels, such as [416, 416]",

@@ -28,6 +28,8 @@ def _details(score: Score) -> Iterator[str]:
     rescued = f" Rescued: {score.rescued:,}." if score.rescued else ""
     lost = f" Left without a target: {reasons(score.lost_reasons)}." if score.lost else ""
     yield f"The trainer assigns {score.assigned:,} of {score.trained:,} boxes.{rescued}{lost}"
+    if score.would_drop:
+        yield f"Some of those it would drop when loading, though shards keep them: {reasons(score.would_drop)}."
     for unused in score.unused_anchors:
         width, height = unused.anchor
         yield (

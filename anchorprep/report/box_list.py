@@ -8,6 +8,7 @@ import numpy as np
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array, owners
 from anchorprep.fitting.review import Review
+from anchorprep.targets.reasons import REASON_NAMES
 from anchorprep.targets.result import STATUS_NAMES, Status
 
 COLUMNS = (
@@ -47,7 +48,7 @@ def _without_a_target_of_their_own(annotations: Annotations, review: Review) -> 
     width, height = review.shapes[:, among_trained].astype(np.float64).round(2)
     return {
         "status": STATUS_NAMES[status[rows]],
-        "reason": review.findings.reasons(rows),
+        "reason": REASON_NAMES[review.findings.outcome.reason[rows]],
         "input_w": width,
         "input_h": height,
         "source": annotations.source[image],

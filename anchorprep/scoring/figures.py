@@ -1,6 +1,5 @@
 """The figures that commands report about a config on a data set. docs/ci.md describes each field."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from anchorprep.detector.layouts.table import anchor_shapes, layout_of
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.scoring.appraisal import Findings
 from anchorprep.targets.outcome import Outcome
+from anchorprep.targets.reasons import reason_counts
 from anchorprep.targets.result import Status
 from anchorprep.targets.summary import DECIMALS, Assignment, assignment, mean
 
@@ -58,6 +58,7 @@ class Figures(Assignment, frozen=True, kw_only=True):
     placed_iou: float | None
     matched: float
     lost_reasons: dict[str, int]
+    would_drop: dict[str, int]
     unused_anchors: list[UnusedAnchor]
     slots_per_image: int
 
@@ -90,7 +91,6 @@ def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: 
     if 2 * np.count_nonzero(area < _SIZE_BOUNDS[0]) > len(area):
         groups = _groups(outcome, np.digitize(area, _SMALL_SIZE_BOUNDS), [*SMALL_SIZE_NAMES, "larger"])
         by_small_size = [group for group in groups if group.name in SMALL_SIZE_NAMES]
-    lost_reasons = findings.reasons(np.flatnonzero(outcome.status == Status.LOST))
     return Figures(
         **asdict(counts),
         **ratio_figures(shapes, config)._asdict(),
@@ -102,7 +102,8 @@ def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: 
         by_small_size=by_small_size,
         placed_iou=None if config.matches_by_shape else mean(findings.appraised.placed_iou[is_trained]),
         matched=mean(findings.appraised.is_matched[is_trained]),
-        lost_reasons=dict(sorted(Counter(lost_reasons.tolist()).items())),
+        lost_reasons=reason_counts(outcome.reason[outcome.status == Status.LOST]),
+        would_drop=findings.would_drop,
         unused_anchors=_unused_anchors(config, shapes, ~findings.appraised.is_matched[is_trained]),
         slots_per_image=slots_per_image(config),
     )

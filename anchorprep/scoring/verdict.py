@@ -27,6 +27,8 @@ def warnings_about(found: Figures, gates: Gates) -> Iterator[str]:
     worst = min(found.by_class, key=lambda group: group.recall)
     if loses_many(found) and gates.min_recall is None:
         yield f"{found.lost / found.trained:.1%} of the boxes get no target"
+    if (dropped := sum(found.would_drop.values())) > _FEW_LOST * found.trained and gates.min_recall is None:
+        yield f"the trainer's own loader would drop {dropped / found.trained:.1%} of the boxes"
     if worst.recall < _LEAST_CLASS_RECALL:
         yield f"only {worst.recall:.1%} of the boxes of {worst.name!r} get a target"
     if overlaps_poorly(found):

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from anchorprep import limits
 from anchorprep.arrays import (
@@ -11,6 +12,7 @@ from anchorprep.arrays import (
     Counts,
     Floats,
     Indices,
+    Integers,
     Mask,
     namespace_of,
     offsets_of,
@@ -20,7 +22,7 @@ from anchorprep.arrays import (
     stable_order,
 )
 from anchorprep.boxes import area
-from anchorprep.detector.config import Config
+from anchorprep.detector.config import Config, Drop
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.placement import InputSizes, Size
 from anchorprep.errors import InputError
@@ -29,16 +31,26 @@ from anchorprep.targets.matchers.pairs import NO_PAIRS, Boxes, Match, Pairs
 from anchorprep.targets.matchers.rescue import rescue
 from anchorprep.targets.matchers.table import matcher_for
 from anchorprep.targets.priors import Priors, Strips
+from anchorprep.targets.reasons import Reason, drop_reasons
 from anchorprep.targets.result import Status, Targets
 
 _LEAST_AREA = 1e-20  # any smaller, and an IoU could underflow in float32
+
+
+class Appraised(Struct, frozen=True):
+    """How each box fares with the anchors, whatever the other boxes do."""
+
+    has_area: Mask  # (N,) in float32, at the input's size
+    placed_iou: Floats  # 0 for a matcher that goes by shape
+    is_matched: Mask  # it meets the matcher's own threshold
+    has_claim: Mask  # it would get a target if it were alone
 
 
 class Assigner:
     """A config's anchors, matcher and coder at some input sizes."""
 
     def __init__(self, config: Config, sizes: tuple[Size, ...]) -> None:
-        self._config = config
+        self._config, self._drop = config, None if config.drop.report_only or config.drop == Drop() else config.drop
         self.priors = priors = Priors(layout_of(config), sizes)
         self.matcher, self._coder = matcher_for(config.matcher, priors), coder_for(config.coder, priors)
         # For each strip, as the shards store them
@@ -97,6 +109,9 @@ class Assigner:
         if not are_validated:
             status[~is_usable] = Status.SKIPPED
 
+        if self._drop:
+            is_usable &= drop_reasons(self._drop, corners, counts, ignored) == 0
+
         rows = (is_usable & ~ignored).nonzero()[0]
         boxes = boxes.take(rows)
         match = self.matcher.match(boxes) if len(rows) else Match(NO_PAIRS)
@@ -136,6 +151,28 @@ class Assigner:
             iou=pairs.iou.take(by_box),
             ignore_slots=(match.ignored - first_keys[:-1].repeat(ignore_count)).astype(np.int32),
         )
+
+    def reasons(self, targets: Targets, inputs: InputSizes) -> Integers:
+        """(N,) why the trainer gives each lost or rescued box no target; for the others, Reason.NONE."""
+        status, corners = targets.box_code, targets.box_xyxy.T
+        reasons = np.zeros(len(status), np.uint8)
+        if self._drop:
+            reasons = drop_reasons(self._drop, corners, targets.box_count, status == Status.IGNORED)
+        unexplained = np.flatnonzero(((status == Status.LOST) | (status == Status.RESCUED)) & (reasons == 0))
+        counts = np.diff(unexplained.searchsorted(offsets_of(targets.box_count)))
+        found = self.appraise(corners[:, unexplained], counts, inputs)
+        kinds = [Reason.SLOT_TAKEN, self.matcher.no_claim]
+        reasons[unexplained] = np.select([found.has_claim, found.has_area], kinds, Reason.TOO_THIN)
+        return reasons
+
+    def appraise(self, corners: Corners, counts: Counts, inputs: InputSizes) -> Appraised:
+        boxes, has_area = self.boxes(corners, counts, inputs)
+        placed_iou, is_matched, has_claim = (np.zeros(boxes.total, dtype) for dtype in (np.float32, bool, bool))
+        usable, step = np.flatnonzero(has_area), self.matcher.boxes_at_once
+        for start in range(0, len(usable), step):
+            rows = usable[start : start + step]
+            placed_iou[rows], is_matched[rows], has_claim[rows] = self.matcher.appraise(boxes.take(rows))
+        return Appraised(has_area, placed_iou, is_matched, has_claim)
 
     def strips(self, targets: Targets, inputs: InputSizes) -> Strips:
         """(2, T) where each target's slot lies. `inputs` are the targets' own."""

@@ -26,6 +26,7 @@ class Outcome(Struct, frozen=True):
     """What became of some boxes: small enough to keep for a whole data set, unlike their targets."""
 
     status: Integers  # (N,) a Status
+    reason: Integers  # (N,) a Reason
     targets: Counts  # (N,) how many each box has
     shape_iou: Floats  # (M,) the best, of each box that is not ignored
     load: Counts  # (K,) targets on each anchor
@@ -35,7 +36,7 @@ class Outcome(Struct, frozen=True):
 
     @staticmethod
     def join(parts: list["Outcome"]) -> "Outcome":
-        per_box = joined(parts, ("status", "targets", "shape_iou"))
+        per_box = joined(parts, ("status", "reason", "targets", "shape_iou"))
         return Outcome(**per_box, load=np.sum([part.load for part in parts], axis=0))
 
 
@@ -67,6 +68,7 @@ def assign(placed: Placed, config: Config, rescue_iou: float | None) -> Iterator
             )
         outcome = Outcome(
             status=targets.box_code,
+            reason=assigner.reasons(targets, inputs),
             targets=np.bincount(targets.box_row, minlength=len(targets.box_code)).astype(np.int32),
             shape_iou=best_anchors(group.shapes(), priors.shapes)[1],
             load=np.bincount(priors.first_shape.take(targets.level) + targets.anchor, minlength=len(priors.level)),

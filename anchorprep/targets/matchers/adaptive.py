@@ -14,12 +14,13 @@ from anchorprep.detector.config import Adaptive
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, best_per_slot
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors, Strips
+from anchorprep.targets.reasons import Reason
 
 _MARGIN = 0.01  # px by which a slot's centre must be inside the box
 
 
 class AdaptiveMatcher(Matcher):
-    no_claim = "no_anchor_centre_inside"
+    no_claim = Reason.NO_ANCHOR_CENTRE_INSIDE
 
     def __init__(self, rule: Adaptive, priors: Priors) -> None:
         self._priors, self._nearest, self._windows = priors, rule.nearest, Windows(priors)

@@ -8,6 +8,7 @@ from anchorprep.detector.config import BestShape, SideRatio
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, winners
 from anchorprep.targets.priors import Priors
+from anchorprep.targets.reasons import Reason
 
 
 class _CellMatcher(Matcher):
@@ -43,7 +44,7 @@ class _CellMatcher(Matcher):
 class BestShapeMatcher(_CellMatcher):
     """YOLOv2 to v4: the anchor with the best shape IoU."""
 
-    no_claim = "anchor_in_no_mask"
+    no_claim = Reason.ANCHOR_IN_NO_MASK
     boxes_at_once = 8192  # a box makes few pairs
 
     def __init__(self, rule: BestShape, priors: Priors) -> None:
@@ -59,7 +60,7 @@ class BestShapeMatcher(_CellMatcher):
         is_matched = np.ones(boxes.total, bool)
         if self._has_masks:
             is_matched = np.bincount(self._chosen(boxes, self._shape_iou(boxes))[0], minlength=boxes.total) > 0
-        return Appraisal(None, is_matched, is_matched)
+        return Appraisal(0, is_matched, is_matched)
 
     def match(self, boxes: Boxes) -> Match:
         iou = self._shape_iou(boxes)
@@ -83,7 +84,7 @@ class BestShapeMatcher(_CellMatcher):
 class SideRatioMatcher(_CellMatcher):
     """YOLOv5: every anchor whose sides are within a factor of the box's, in its own cell and two neighbours."""
 
-    no_claim = "no_anchor_within_limit"
+    no_claim = Reason.NO_ANCHOR_WITHIN_LIMIT
 
     def __init__(self, rule: SideRatio, priors: Priors) -> None:
         super().__init__(priors)
@@ -91,7 +92,7 @@ class SideRatioMatcher(_CellMatcher):
 
     def appraise(self, boxes: Boxes) -> Appraisal:
         is_matched = np.asarray(self._within_limit(boxes).any(axis=0))
-        return Appraisal(None, is_matched, is_matched)
+        return Appraisal(0, is_matched, is_matched)
 
     def match(self, boxes: Boxes) -> Match:
         box, shape = self._within_limit(boxes).T.nonzero()

@@ -26,13 +26,14 @@ from anchorprep.targets.matchers.pairs import (
 )
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors
+from anchorprep.targets.reasons import Reason
 
 _ROWS_AT_ONCE = 1 << 18
 _FEW_BOXES = 400  # for these, finding every box's best IoU costs less than a second pass for some
 
 
 class OverlapMatcher(Matcher):
-    no_claim = "overlaps_no_anchor"
+    no_claim = Reason.OVERLAPS_NO_ANCHOR
 
     def __init__(self, rule: Overlap, priors: Priors) -> None:
         self._priors, self._rule, self._windows = priors, rule, Windows(priors)

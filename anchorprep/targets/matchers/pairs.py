@@ -8,6 +8,7 @@ import numpy as np
 
 from anchorprep.arrays import Array, Corners, Floats, Indices, Integers, Mask, members, run_heads, runs_of, stable_order
 from anchorprep.targets.priors import Priors, Strips
+from anchorprep.targets.reasons import Reason
 
 NOTHING = np.zeros(0, np.int64)
 
@@ -69,13 +70,13 @@ class Candidates(NamedTuple):
 class Appraisal(NamedTuple):
     """How each box fares with the anchors, whatever the other boxes do."""
 
-    placed_iou: Floats | None  # the best with an anchor where it lies; None if the matcher goes by shape
+    placed_iou: Floats | float  # the best with an anchor where it lies; 0 if the matcher goes by shape
     is_matched: Mask  # it meets the matcher's own threshold
     has_claim: Mask  # it would get a target if it were alone, if only a forced one
 
 
 class Matcher(ABC):
-    no_claim: str  # why a box can have no target, even alone
+    no_claim: Reason  # why a box can have no target, even alone
     boxes_at_once = 1024  # enough to spread NumPy's overhead, few enough that the pairs stay in the CPU's cache
 
     @abstractmethod
