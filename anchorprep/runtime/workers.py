@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from anchorprep.arguments import whole_number
+from anchorprep.runtime.progress import with_progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -52,19 +52,20 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._close()
 
-    def run(self, tasks: Iterable[Callable[[], T]], total: int, label: str) -> Iterator[T]:
+    def run(self, tasks: Iterable[Callable[[], T]], total: int, label: str, is_long: bool = False) -> Iterator[T]:
         """Each task's result, in order. Tasks must pickle, and be safe to run twice."""
         results = self._spread(self._pool_for(total), tasks) if self._spreads(total) else (task() for task in tasks)
-        if not self._progress or total < 2:
-            return results
-        from tqdm import tqdm
+        return with_progress(results, total, label, is_long) if self._progress and total > 1 else results
 
-        return iter(tqdm(results, label, total, leave=False, file=sys.stderr))
-
-    def in_batches(self, work: Callable[[Sequence[S]], T], items: Sequence[S], size: int, label: str) -> list[T]:
+    def each_batch(
+        self, work: Callable[[Sequence[S]], T], items: Sequence[S], size: int, label: str, is_long: bool = False
+    ) -> Iterator[T]:
         """The result of `work` on each run of `size` items."""
         starts = range(0, len(items), size)
-        return list(self.run((partial(work, items[start : start + size]) for start in starts), len(starts), label))
+        return self.run((partial(work, items[start : start + size]) for start in starts), len(starts), label, is_long)
+
+    def in_batches(self, work: Callable[[Sequence[S]], T], items: Sequence[S], size: int, label: str) -> list[T]:
+        return list(self.each_batch(work, items, size, label))
 
     def _spreads(self, total: int) -> bool:
         """Whether that many tasks would leave this process."""

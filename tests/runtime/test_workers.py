@@ -29,9 +29,10 @@ def test_small_inputs_and_bad_counts():
         Workers(0)
 
 
-def test_progress_goes_to_stderr(capsys):
-    list(Workers(progress=True).run([int] * 3, 3, "reading"))
-    assert "reading" in capsys.readouterr().err
+def test_without_a_terminal_only_long_work_shows_progress(capsys):
+    list(Workers(progress=True).run([int] * 4, 4, "reading"))
+    list(Workers(progress=True).run([int] * 4, 4, "photos", is_long=True))
+    assert capsys.readouterr() == ("", "anchorprep: photos: 25%\n")
 
 
 @pytest.fixture
