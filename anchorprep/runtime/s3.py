@@ -25,8 +25,12 @@ def open_object(url: str) -> Any:
 
 def put(url: str, data: bytes | memoryview) -> None:
     """The object appears whole or not at all."""
-    with _filesystem(url).open_output_stream(_key(url), compression=None) as stream:
+    with create(url) as stream:
         stream.write(data)
+
+
+def create(url: str) -> Any:
+    return _filesystem(url).open_output_stream(_key(url), compression=None)
 
 
 def remove(url: str) -> None:

@@ -5,7 +5,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO, cast
 
 from anchorprep.errors import InputError, not_utf8
@@ -15,7 +15,7 @@ from anchorprep.runtime import s3
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # pathlib leaves one slash of the two
 _OPEN_FILE = re.compile(r"/(dev|proc/\w+)/fd/")
 
-Content = bytes | Iterable[bytes]
+Bytes = bytes | Iterable[bytes]
 
 
 def is_remote(path: str) -> bool:
@@ -34,6 +34,10 @@ def is_stream(path: str) -> bool:
     return (
         not os.path.isfile(path) or _own_stream(path) is not None or _OPEN_FILE.match(os.path.abspath(path)) is not None
     )
+
+
+def is_stdout(path: str | None) -> bool:
+    return bool(path and not is_remote(path) and _own_stream(path) == 1)
 
 
 def _own_stream(path: str) -> int | None:
@@ -146,17 +150,19 @@ def read_text(path: str, limit: int) -> str:
     return text
 
 
-def write_unread(path: str, data: bytes | memoryview) -> None:
-    """Write a file that nothing reads yet, and so needs no draft."""
-    with naming(path):
-        if is_remote(path):
-            s3.put(absolute(path), data)
-        else:
-            with open(path, "wb") as file:
-                file.write(data)
+@contextmanager
+def new_file(path: str) -> Iterator[BinaryIO]:
+    """For a file that nothing reads yet, and so needs no draft."""
+    with naming(path), s3.create(absolute(path)) if is_remote(path) else open(path, "wb") as file:
+        yield file
 
 
-def write_atomic(path: str, data: Content) -> None:
+def write_unread(path: str, data: bytes) -> None:
+    with new_file(path) as file:
+        file.write(data)
+
+
+def write_atomic(path: str, data: Bytes) -> None:
     """After any failure, `path` holds its old content or the new, whole."""
     with naming(path):
         if is_remote(path):
@@ -179,7 +185,7 @@ def write_atomic(path: str, data: Content) -> None:
                 os.remove(draft)
 
 
-def append(path: str, data: Content) -> None:
+def append(path: str, data: Bytes) -> None:
     with naming(path):
         if is_remote(path):
             return s3.put(absolute(path), read_bytes(path, size(path)) + b"".join(_chunks(data)))
@@ -188,7 +194,7 @@ def append(path: str, data: Content) -> None:
             return file.writelines(_chunks(data))
 
 
-def _chunks(data: Content) -> Iterable[bytes]:
+def _chunks(data: Bytes) -> Iterable[bytes]:
     return [data] if isinstance(data, bytes) else data
 
 
