@@ -1,7 +1,7 @@
 """The one model that every format is read into: columns of images and of their boxes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from anchorprep.arrays import (
     Texts,
     joined,
     offsets_of,
+    owners,
+    positions,
 )
 
 NOT_SELECTED = "class_not_selected"
@@ -30,6 +32,7 @@ class Source(Struct, frozen=True):
     voc_origin: int | None
     category_ids: dict[str, int | str]  # class name → the source's own id
     files: list[str]  # every file that the source consists of
+    find_photos: Callable[[], list[str | None]] = list  # the path of each image that is kept, if it is at hand
 
 
 class Skipped(Struct, frozen=True):
@@ -125,6 +128,19 @@ class Annotations(Rows, frozen=True):
         """The origin of the VOC sources, if they agree on one."""
         origins = {source.voc_origin for source in self.sources} - {None}
         return origins.pop() if len(origins) == 1 else None
+
+    def photo_paths(self) -> list[str | None]:
+        return [path for source in self.sources for path in source.find_photos()]
+
+    def without_images(self, reasons: Mapping[int, str]) -> "Annotations":
+        """Less the images in these rows, whose boxes count as skipped for the reason given."""
+        image, is_gone = owners(self.box_count), np.isin(np.arange(len(self.box_count)), list(reasons))
+        of_gone = image[is_gone[image]]
+        reason = np.array([reasons[row] for row in of_gone.tolist()], object)
+        record = positions(self.box_count[is_gone]) + 1
+        gone = Skipped(reason, self.source[of_gone], self.file_name[of_gone], record, self.image_id[of_gone])
+        kept = self.select(np.flatnonzero(~is_gone), np.flatnonzero(~is_gone[image]))
+        return replace(self, **asdict(kept), skipped=Skipped(**joined([self.skipped, gone], Skipped.__struct_fields__)))
 
     def reading(self) -> Reading:
         return Reading(

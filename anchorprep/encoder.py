@@ -64,8 +64,9 @@ class Encoder:
         """
         rows = [as_rows(image, 4, "each image's boxes") for image in _per_image(boxes, "boxes")]
         counts, corners = [len(image) for image in rows], np.concatenate([np.zeros((0, 4)), *rows]).T
+        self._assigner(size)  # a size that the detector cannot take is the first fault to name
         self._require_near(corners, size)
-        return self._assign(
+        return self.encode_columns(
             corners,
             np.array(counts, np.int64),
             as_indices(_column(classes, counts, "classes"), "`classes`", 0, _CLASS_STOP).astype(np.int32),
@@ -126,7 +127,9 @@ class Encoder:
             raise InputError(f"size {size_text(common)} is smaller than these images' inputs, {size_text(largest)}")
         if own_sizes != (common,):
             corners, is_ignored = targets.box_xyxy.T.astype(np.float64), targets.box_code == Status.IGNORED
-            located = self._locate(self._assign(corners, targets.box_count, targets.box_class, is_ignored, common))
+            located = self._locate(
+                self.encode_columns(corners, targets.box_count, targets.box_class, is_ignored, common)
+            )
         return densify(located)
 
     def _require_near(self, corners: Corners, size: SizeLike | None) -> None:
@@ -144,9 +147,10 @@ class Encoder:
     def _assigner(self, size: SizeLike | None) -> Assigner:
         return _checked_assigner(self.config, self.size if size is None else parse_size(size))
 
-    def _assign(
+    def encode_columns(
         self, corners: Corners, counts: Counts, classes: Indices, ignored: Mask, size: SizeLike | None
     ) -> Targets:
+        """For the package itself, whose columns need no checks."""
         assigner = self._assigner(size)
         inputs = InputSizes.same(assigner.priors.sizes[0], len(counts))
         return assigner.assign(corners, counts, classes, ignored, inputs, self._rescue_iou)

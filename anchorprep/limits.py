@@ -11,6 +11,8 @@ JSON_PIECE_BYTES = 256 * MIB  # a stretch of a COCO file without a boundary betw
 
 CLASSES = 100_000
 IMAGE_SIDE = 1_000_000
+PHOTO_PIXELS = 1 << 27  # of one that is decoded
+PHOTO_FILE_BYTES = 1024 * MIB
 BOXES_PER_IMAGE = 20_000
 
 ANCHORS = 128

@@ -19,6 +19,7 @@ from anchorprep.cli.options import (
     ReadingOptions,
     RescueOptions,
     Sources,
+    StorageOptions,
     WorkerOptions,
     span,
     whole,
@@ -121,7 +122,8 @@ def kmeans(
 
 
 @_command(
-    "encode train.json -c anchors.yaml -o shards", "encode data.yaml --split val -c yolov5 --size 640x384 -o shards-val"
+    "encode train.json -c anchors.yaml -o shards --with-images --images photos",
+    "encode data.yaml --split val -c yolov5 --size 640x384 -o shards-val",
 )
 def encode(
     *,
@@ -129,9 +131,7 @@ def encode(
     config: ConfigName,
     output: Annotated[str, Option("-o", "--output", metavar="DIR", help="A new or empty folder, or an s3:// prefix.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a different data set that is there.")] = False,
-    shard_size: Annotated[
-        int | None, Option(parser=whole(1), metavar="IMAGES", help="4096 by default, or fewer for crowded images.")
-    ] = None,
+    storing: StorageOptions,
     detector: DetectorOptions,
     keep_anchors: KeepAnchors = False,
     reading: ReadingOptions,
@@ -147,7 +147,7 @@ def encode(
     with translate.job(
         sources, translate.detector(config, detector, keep_anchors=keep_anchors), reading, working
     ) as job:
-        result = encode(job, output, translate.rescue_iou(rescuing), translate.gates(gating), shard_size, overwrite)
+        result = encode(job, output, translate.settings(job, rescuing, storing), translate.gates(gating), overwrite)
     text.finish(result, as_json, text.encode(result, output), result.failed)
 
 
@@ -211,16 +211,16 @@ def verify(
     text.finish(result, as_json, text.verify(result, folder), result.failed)
 
 
-@_command("decode shards -o decoded.json")
+@_command("decode shards -o decoded.json", "decode shards -o targets.parquet")
 def decode(
     *,
     folder: Folder,
-    output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where to write.")],
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="A .json, .parquet or .csv file.")],
     only_targets: Annotated[bool, Option("--only-targets", help="Leave out lost and ignored boxes.")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Turn shards back into COCO JSON."""
+    """Turn shards back into COCO JSON, or into a table with a row for each target."""
     from anchorprep.cli import text
     from anchorprep.jobs.decode import decode
 
@@ -237,7 +237,7 @@ def show(
     source: Annotated[
         int | None, Option(parser=whole(0), metavar="N", help="Which source, from 0, if several have that id.")
     ] = None,
-    images: Annotated[str | None, Option(metavar="DIR", help="Where the photo is.")] = None,
+    images: Annotated[str | None, Option(metavar="DIR", help="Where the photo is, if not in the shards.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:

@@ -91,7 +91,7 @@ class DetectorOptions:
 class ReadingOptions:
     classes: Annotated[str | None, Option(metavar="A,B", help="Keep these classes alone.")] = None
     images: Annotated[
-        str | None, Option(metavar="DIR", help="Where the images are, for sizes that the annotations lack.")
+        str | None, Option(metavar="DIR", help="Where the photos are, for --with-images and for missing sizes.")
     ] = None
     image_size: Annotated[
         str | None, Option(metavar="WxH", help="One size for all images whose size the annotations lack.")
@@ -105,6 +105,20 @@ class ReadingOptions:
     ] = None
     difficult: Annotated[bool, Option("--difficult", help="Train on VOC's difficult boxes.")] = False
     force: Annotated[bool, Option("--force", help="Go on even if over half the boxes are skipped or clipped.")] = False
+
+
+@dataclass(frozen=True)
+class StorageOptions:
+    with_images: Annotated[bool, Option("--with-images", help="Store each image, as the network sees it.")] = False
+    image_format: Annotated[
+        Literal["jpeg", "png"] | None, Option(help="For all images; by default JPEG for a JPEG, and else PNG.")
+    ] = None
+    skip_bad_images: Annotated[
+        bool, Option("--skip-bad-images", help="Leave out photos that are missing, damaged or of the wrong size.")
+    ] = False
+    shard_size: Annotated[
+        int | None, Option(parser=whole(1), metavar="IMAGES", help="At most; 4096 by default, or fewer if crowded.")
+    ] = None
 
 
 @dataclass(frozen=True)

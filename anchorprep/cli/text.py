@@ -6,7 +6,6 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,7 +19,7 @@ from anchorprep.report.tables import Table
 from anchorprep.runtime.storage import naming
 
 if TYPE_CHECKING:
-    from anchorprep.annotations import Annotations, Reading
+    from anchorprep.annotations import Reading
     from anchorprep.fitting.result import Fitted
     from anchorprep.fitting.review import Score
     from anchorprep.jobs.decode import Decoded
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from anchorprep.jobs.verify import Unreadable, Verified
     from anchorprep.shards.changes import Change, Changes
 
-_SKIPS_NAMED, _CLASSES_NAMED, _CLASS_CHANGES_SHOWN = 5, 8, 20
+_CLASSES_NAMED, _CLASS_CHANGES_SHOWN = 8, 20
 
 
 def finish(result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence[str] = ()) -> None:
@@ -46,16 +45,6 @@ def finish(result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence
 def tell(kind: str, message: str) -> None:
     with suppress(OSError):  # a message that cannot be shown changes no result
         print(f"anchorprep: {kind}: {printable(message)}", file=sys.stderr)
-
-
-def tell_findings(annotations: Annotations) -> None:
-    for warning in annotations.warnings:
-        tell("warning", warning)
-    faults = list(islice(annotations.skipped.faults(), _SKIPS_NAMED + 1))
-    for fault in faults[:_SKIPS_NAMED]:
-        tell("skipped", fault)
-    if len(faults) > _SKIPS_NAMED:
-        tell("skipped", "and more; `anchorprep check --report` lists them all")
 
 
 def kmeans(result: Fitted, had_anchors: bool, *files: str | None) -> Iterator[str]:
@@ -137,11 +126,12 @@ def _changes(changes: Changes) -> Iterator[str]:
     if len(by_class) > _CLASS_CHANGES_SHOWN:
         yield f"  and {len(by_class) - _CLASS_CHANGES_SHOWN:,} more classes; --json lists them all"
     if not by_class and not any(astuple(changes.images)):
-        yield "  Only ids, their order, the list of classes or the number of skipped boxes differ"
+        yield "  Only ids, their order, photos, the list of classes or the number of skipped boxes differ"
 
 
 def decode(result: Decoded, file: str) -> Iterator[str]:
-    yield f"Wrote {_count(result.boxes, 'box', 'boxes')} in {_count(result.images, 'image')} to {file}"
+    targets = "" if result.targets is UNSET else f"{_count(result.targets, 'target')} of "
+    yield f"Wrote {targets}{_count(result.boxes, 'box', 'boxes')} in {_count(result.images, 'image')} to {file}"
 
 
 def show(result: Shown, file: str) -> Iterator[str]:

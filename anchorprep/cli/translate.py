@@ -1,6 +1,5 @@
 """Parsed options → what the jobs take."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ from anchorprep.cli.options import (
     GateOptions,
     ReadingOptions,
     RescueOptions,
+    StorageOptions,
     WorkerOptions,
     class_names,
     stride_list,
@@ -20,6 +20,7 @@ from anchorprep.jobs.inputs import Job
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
+from anchorprep.shards.manifest import Settings
 from anchorprep.targets.matchers.rescue import rescue_floor
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.loading import Detector, load_detector
@@ -49,11 +50,11 @@ def job(sources: list[str], model: Detector, reading: ReadingOptions, working: W
         force=reading.force,
     )
     with workers(working) as started:
-        yield Job(sources, model, options, started, text.tell_findings)
+        yield Job(sources, model, options, started, text.tell)
 
 
 def workers(options: WorkerOptions) -> Workers:
-    return Workers(options.jobs, options.scheduler, progress=sys.stderr.isatty())
+    return Workers(options.jobs, options.scheduler, progress=True)
 
 
 def rescue_iou(options: RescueOptions) -> float | None:
@@ -62,3 +63,17 @@ def rescue_iou(options: RescueOptions) -> float | None:
 
 def gates(options: GateOptions, fail_on_refit: bool = False) -> Gates:
     return Gates(options.min_iou, options.min_recall, options.max_skipped, fail_on_refit)
+
+
+def settings(job: Job, rescuing: RescueOptions, storing: StorageOptions) -> Settings:
+    if not storing.with_images and (storing.image_format or storing.skip_bad_images):
+        raise InputError("--image-format and --skip-bad-images go with --with-images")
+    return Settings(
+        rescue_iou=rescue_iou(rescuing),
+        split=job.options.split,
+        image_size=job.options.image_size,
+        difficult=job.options.difficult,
+        shard_size=storing.shard_size,
+        image_format=(storing.image_format or "auto") if storing.with_images else None,
+        skip_bad_images=storing.skip_bad_images,
+    )

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from anchorprep.annotations import Rows
 from anchorprep.arguments import require_choice
-from anchorprep.arrays import Array, Corners, Floats, Indices, Integers, Shapes, offsets_of, ranges
+from anchorprep.arrays import Corners, Floats, Indices, Integers, Shapes, offsets_of, ranges
 from anchorprep.boxes import sides_of
 from anchorprep.errors import InputError
 
@@ -24,8 +24,6 @@ SizeLike = int | str | Sequence[int]
 
 PADDING_STEP = 32  # `shortest` pads each image to multiples of this
 _IMAGES_AT_ONCE = 4096  # keeps temporaries small
-PAD_COLOUR = 114  # YOLO's grey
-_MOST_CHANNELS = 16  # an image with more along its last axis, and few along its first, has its channels first
 
 
 def parse_size(size: SizeLike) -> Size:
@@ -76,10 +74,30 @@ class InputSizes(NamedTuple):
         return InputSizes(self.distinct, self.of_image[images])
 
 
+class Window(NamedTuple):
+    """The part of an input that one image fills."""
+
+    size: Size
+    left: int
+    top: int
+    input_size: Size
+
+    @property
+    def area(self) -> tuple[slice, slice]:
+        """Its rows and its columns."""
+        return slice(self.top, self.top + self.size[1]), slice(self.left, self.left + self.size[0])
+
+
 class Placement(Struct, frozen=True):
     scale: Floats  # (2, I)
     pad: Floats  # (2, I) on the left and at the top
     inputs: InputSizes
+
+    def windows(self, width: Integers, height: Integers) -> list[Window]:
+        """For source images of these sizes."""
+        sizes, pads = np.rint(self.scale * (width, height)).astype(int).T.tolist(), self.pad.astype(int).T.tolist()
+        inputs = (self.inputs.distinct[each] for each in self.inputs.of_image.tolist())
+        return [Window((w, h), left, top, own) for (w, h), (left, top), own in zip(sizes, pads, inputs)]
 
     def take(self, images: slice | Indices) -> "Placement":
         return Placement(self.scale[:, images], self.pad[:, images], self.inputs.take(images))
@@ -105,6 +123,14 @@ class Resizing(Struct, frozen=True):
         width, height = _padded(np.array(self.size)).tolist()
         return width, height
 
+    def scaled_to(self, size: Size) -> "Resizing":
+        """For an input of exactly this size, whatever the image."""
+        return Resizing(size, "pad" if self.mode == "shortest" else self.mode)
+
+    def window(self, source: Size) -> Window:
+        width, height = np.array(source)[:, None]
+        return self.place(width, height).windows(width, height)[0]
+
     def place(self, width: Integers, height: Integers) -> Placement:
         source = np.stack([width, height])
         no_pad = np.zeros(source.shape)
@@ -118,42 +144,9 @@ class Resizing(Struct, frozen=True):
         resized = np.maximum(np.rint(source * (target / source).min(axis=0)), 1)
         return Placement(resized / source, (target - resized) // 2 if self.mode == "letterbox" else no_pad, inputs)
 
-    def resize_image(self, pixels: Array, fill: int = PAD_COLOUR, padded_to: Size | None = None) -> Array:
-        """An (H, W) or (H, W, channels) uint8 image as the network takes it, placed exactly as its boxes are."""
-        _require_image(pixels)
-        source_height, source_width = pixels.shape[:2]
-        placement = self.place(np.array([source_width]), np.array([source_height]))
-        if padded_to is not None:
-            if not holds(padded_to, own := placement.inputs.largest):
-                raise InputError(f"size {size_text(padded_to)} is smaller than this image's input, {size_text(own)}")
-            placement = Placement(placement.scale, placement.pad, InputSizes.same(padded_to, 1))
-        return paint(pixels, placement, (source_width, source_height), fill)
-
 
 def _padded(sides: Integers) -> Integers:
     return -(-sides // PADDING_STEP) * PADDING_STEP
-
-
-def paint(pixels: Array, placement: Placement, source: Size, fill: int) -> Array:
-    """The input that one image's placement describes. `pixels` show that image, at any resolution."""
-    from PIL import Image
-
-    width, height = np.rint(placement.scale.ravel() * source).astype(int).tolist()
-    left, top = placement.pad.ravel().astype(int).tolist()
-    input_width, input_height = placement.inputs.sides.ravel().tolist()
-    canvas = np.full((input_height, input_width, *pixels.shape[2:]), fill, np.uint8)
-    window = np.atleast_3d(canvas[top : top + height, left : left + width])
-    for channel, plane in enumerate(np.moveaxis(np.atleast_3d(pixels), 2, 0)):
-        window[..., channel] = Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
-    return canvas
-
-
-def _require_image(pixels: Array) -> None:
-    has_channels_first = pixels.ndim == 3 and pixels.shape[0] <= _MOST_CHANNELS < pixels.shape[2]
-    if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or has_channels_first or not pixels.size:
-        raise InputError(
-            f"an image must be uint8 of shape (H, W) or (H, W, channels), not {pixels.dtype}{pixels.shape}"
-        )
 
 
 class Placed(Struct, frozen=True):

@@ -12,7 +12,7 @@ from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 
-FORMAT, FORMAT_VERSION = "anchorprep", 2
+FORMAT, FORMAT_VERSION = "anchorprep", 3
 MANIFEST = "manifest.json"
 
 

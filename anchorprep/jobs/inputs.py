@@ -1,6 +1,7 @@
 """What the commands that read sources have in common."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,13 +15,15 @@ from anchorprep.readers.sources import read_sources
 from anchorprep.runtime.workers import Workers
 from anchorprep.trainers.loading import Detector, with_sources
 
+_SKIPS_NAMED = 5
+
 
 class Job(Struct, frozen=True):
     sources: list[str]
     detector: Detector
     options: ReadOptions
     workers: Workers
-    on_read: Callable[[Annotations], None]  # told what was read, before the work starts
+    tell: Callable[[str, str], None]  # given the kind and the text of each warning, as it arises
 
     def read(self, outputs: Sequence[Output] = ()) -> tuple[Annotations, Config]:
         """The annotations, and the config completed with their classes and origin. No output may be a source."""
@@ -29,15 +32,24 @@ class Job(Struct, frozen=True):
         if (model := self.detector.model) and model.class_count not in (None, len(annotations.classes)):
             counts = f"has {model.class_count} classes, but the data has {len(annotations.classes)}"
             annotations = replace(annotations, warnings=(*annotations.warnings, f"{model.path}: {counts}"))
-        self.on_read(annotations)
+        self._tell_findings(annotations)
         return annotations, replace(with_sources(self.detector.config, annotations), subset=options.subset)
 
     def read_val(self, sources: list[str], config: Config, outputs: Sequence[Output]) -> Annotations:
         """Another split, with the class indices of the first. Of a data file with splits, it is the one named val."""
         split = "val" if all(map(has_splits, sources)) else None
         options = replace(self._options_for(config), allow_new_classes=True, split=split)
-        self.on_read(annotations := self._read(sources, options, outputs))
+        self._tell_findings(annotations := self._read(sources, options, outputs))
         return annotations
+
+    def _tell_findings(self, annotations: Annotations) -> None:
+        for warning in annotations.warnings:
+            self.tell("warning", warning)
+        faults = list(islice(annotations.skipped.faults(), _SKIPS_NAMED + 1))
+        for fault in faults[:_SKIPS_NAMED]:
+            self.tell("skipped", fault)
+        if len(faults) > _SKIPS_NAMED:
+            self.tell("skipped", "and more; `anchorprep check --report` lists them all")
 
     def _options_for(self, config: Config) -> ReadOptions:
         return replace(

@@ -38,7 +38,7 @@ def kmeans(
     detector = job.detector
     options.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
     plot_format, model = picture_format(plot) if plot else "", _model_to_write(detector, output, output_format)
-    files = [Output(output, _KINDS[model.suffixes[0]] if model else outputs.CONFIG), Output(plot, outputs.PICTURE)]
+    files = [Output(output, _KINDS[model.suffixes[0]] if model else outputs.CONFIG), Output(plot, outputs.PLOT)]
     outputs.require_own_kind(files, overwrite)
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 

@@ -31,10 +31,12 @@ def _yaml_keys(*keys: str) -> bytes:
 CONFIG = Kind("an anchorprep config", _yaml_keys("size", "resize"))
 YOLOV5_MODEL = Kind("a YOLOv5 model file", _yaml_keys("anchors", "backbone"))
 DARKNET_MODEL = Kind("a darknet model file", rb"(.*\n)?\W*\[net(work)?\]")
-PICTURE = Kind("a plot", rb"(\x89PNG|\xff\xd8|%PDF|<\?xml).*Matplotlib", has_sign_at_end=True)
+PLOT = Kind("a plot", rb"(\x89PNG|\xff\xd8|%PDF|<\?xml).*Matplotlib", has_sign_at_end=True)
 REPORT = Kind("an anchorprep report", rb"\s*<!DOCTYPE html>.*<title>anchorprep")
 BOX_LIST = Kind("a report's list of boxes", rb"\xef\xbb\xbfstatus,reason,source,")
 DECODED = Kind("a file that decode wrote", rb'\{"info":\{"description":"Decoded by anchorprep"')
+FLAT_PARQUET = Kind("a table that decode wrote", rb"PAR1.*anchorprep\.flat_table", has_sign_at_end=True)
+FLAT_CSV = Kind("a table that decode wrote", rb'\xef\xbb\xbf"source","image_id","file_name","box_id",[^\n]*,"y2"\n')
 # A summary is added to any text, but it would spoil data.
 NOTES = Kind("a text to add to", rb"(?!(\xef\xbb\xbf)?\s*(\{|\[\s*[{\[\d]|<\?xml|<annotation|<!DOCTYPE))[^\0]*\Z")
 _DATA_SUFFIXES = (".json", ".yaml", ".yml", ".xml", ".cfg", ".data", ".names", ".csv", ".py")

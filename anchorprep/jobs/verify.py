@@ -20,7 +20,7 @@ from anchorprep.shards.changes import Changes, changes_since
 from anchorprep.shards.freshness import staleness
 from anchorprep.shards.manifest import Manifest, Shard, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
-from anchorprep.shards.soundness import sound_targets
+from anchorprep.shards.soundness import require_sound_pictures, sound_targets
 from anchorprep.targets.result import Status
 from anchorprep.targets.summary import Assignment
 
@@ -58,8 +58,10 @@ def verify(folder: str, sources: list[str], images: str | None, workers: Workers
         return result
 
     annotations = _read_again(sources, manifest, images, workers)
-    causes = staleness(annotations, manifest)
-    changes = changes_since(folder, manifest, annotations, workers) if causes and not failed else None
+    causes = staleness(annotations, manifest, workers)
+    changes = (
+        changes_since(folder, manifest, manifest.stored_part(annotations), workers) if causes and not failed else None
+    )
     failed += [f"{folder}: stale: {cause}; encode again" for cause in causes]
     ceiling = None if failed else average_precision(np.sum([tally.by_class for tally in tallies], axis=0))
     return replace(result, stale=bool(causes), ap=ceiling, ap50=ceiling, changes=changes, failed=failed)
@@ -85,6 +87,8 @@ def _verify_shard(folder: str, manifest: Manifest, by_class: bool, shard: Shard)
         return str(error)
     try:
         located = sound_targets(content, manifest)
+        if manifest.photos:
+            require_sound_pictures(folder, shard, content)
     except InputError as error:
         return f"{storage.join(folder, shard.file)}: {error}; run `anchorprep encode` again"
     totals = [*np.bincount(content.targets.box_code, minlength=Status.SKIPPED).tolist(), len(content.targets.tx)]

@@ -1,8 +1,10 @@
 """The step that all formats share: validate, clip and count, so that every box is kept or has a reason."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations, Skipped
@@ -73,7 +75,7 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
         box_ignored=parsed.ignored[rows],
         corners=corners,
         classes=classes,
-        sources=(parsed.source,),
+        sources=(replace(parsed.source, find_photos=_photo_finder(parsed, sized)),),
         skipped=skipped,
         repaired={reason: count for reason, count in repaired.items() if count},
         warnings=(*parsed.warnings, *_lost_images(parsed, sized)),
@@ -90,11 +92,16 @@ def _fill_sizes(parsed: Parsed, options: ReadOptions, workers: Workers) -> Mask:
     missing = ~_is_size(parsed.size) & (parsed.source.format != "yolo")  # YOLO's were never in the annotations
     if options.image_size:
         parsed.size[:, missing] = np.array(options.image_size)[:, None]
-    elif parsed.pictures and missing.any():
-        near = parsed.file_name if parsed.label_file is None else parsed.label_file
-        paths = list(map(parsed.pictures.find_one, parsed.file_name[missing], near[missing]))
-        parsed.size[:, missing] = image_sizes(paths, workers)
+    elif missing.any():
+        parsed.size[:, missing] = image_sizes(_photo_finder(parsed, missing)(), workers)
     return np.asarray(missing)
+
+
+def _photo_finder(parsed: Parsed, images: Mask) -> Callable[[], list[str | None]]:
+    if parsed.photo is not None:
+        return parsed.photo[images].tolist
+    names = parsed.file_name[images]
+    return partial(parsed.pictures.find_each, names, names if parsed.label_file is None else parsed.label_file[images])
 
 
 def _inspect(parsed: Parsed, sized: Mask, selected: Mask) -> tuple[Integers, Floats, Integers]:

@@ -1,16 +1,18 @@
 """Find an annotation's image among the files at hand, and read its size from its header."""
 
+import io
+import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from math import nan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from anchorprep.arrays import Array
+from anchorprep.detector.placement import Size
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
 from anchorprep.runtime import storage
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
 _SUFFIX_WORDS = "jpg jpeg png jfif mpo jp2 bmp webp tif tiff dng gif avif heic heif ppm pgm pfm"
 IMAGE_SUFFIXES = tuple(f".{word}" for word in _SUFFIX_WORDS.split())
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")  # none starts another program
-_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
+_ORIENTATION, QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _FILES_PER_TASK = 1000
+_PIXEL_LIMIT_LOCK = threading.Lock()  # Pillow's limit is one setting for the whole process
 
 
 class NeedsPlugin(InputError):
@@ -79,6 +82,9 @@ class ImageIndex:
         found = self.find(name, near)
         return found[0] if len(found) == 1 else None
 
+    def find_each(self, names: Iterable[str], near: Iterable[str]) -> list[str | None]:
+        return list(map(self.find_one, names, near))
+
 
 def image_sizes(paths: Sequence[str | None], workers: Workers) -> Array:
     """(2, I) widths and heights as displayed, EXIF rotation applied; NaN where there is no readable header."""
@@ -92,45 +98,36 @@ def _sizes(paths: Sequence[str | None]) -> list[tuple[float, float]]:
 
 
 def _size(path: str) -> tuple[float, float]:
-    from PIL import Image
-
     try:
-        with open_image(path) as image:
-            # The base class reads what the header held; PNG's own method would decode the pixels.
-            # Pillow turns a TIFF's size by itself.
-            turned = image.format != "TIFF" and Image.Image.getexif(image).get(_ORIENTATION) in _QUARTER_TURNS
-            return (image.height, image.width) if turned else image.size
+        with storage.open_binary(path) as file:
+            return displayed_size(open_image(io.BufferedReader(file), path))  # type: ignore[type-var]
     except NeedsPlugin:
         raise
     except Exception:  # Pillow's parsers raise many kinds
         return nan, nan
 
 
-def read_pixels(path: str) -> Array:
-    """(H, W, 3) uint8, as displayed."""
-    from PIL import ImageOps
-
-    try:
-        with open_image(path) as image:
-            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
-    except NeedsPlugin:
-        raise
-    except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path}: not a readable image ({error})") from None
+def displayed_size(image: "Image") -> Size:
+    return image.size[::-1] if orientation_of(image) in QUARTER_TURNS else image.size
 
 
-@contextmanager
-def open_image(path: str) -> Iterator["Image"]:
+def orientation_of(image: "Image") -> Any:
+    """The EXIF tag that is left to apply: Pillow turns a TIFF by itself."""
+    from PIL.Image import Image
+
+    # The base class reads what the header held; PNG's own method would decode the pixels.
+    return None if image.format == "TIFF" else Image.getexif(image).get(_ORIENTATION)
+
+
+def open_image(file: BinaryIO, name: str) -> "Image":
     """An image of any size, with nothing decoded yet."""
-    from io import BufferedReader
-
     from PIL import Image
 
-    formats = (*_FORMATS, _heif_plugin(path)) if path.lower().endswith((".heic", ".heif")) else _FORMATS
-    with storage.open_binary(path) as file:
+    formats = (*_FORMATS, _heif_plugin(name)) if name.lower().endswith((".heic", ".heif")) else _FORMATS
+    with _PIXEL_LIMIT_LOCK:
         pixel_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
-            yield Image.open(BufferedReader(file), formats=formats)  # type: ignore[type-var]
+            return Image.open(file, formats=formats)
         finally:
             Image.MAX_IMAGE_PIXELS = pixel_limit
 

@@ -56,7 +56,8 @@ class Parsed(Struct, kw_only=True):
 
     source: Source
     class_names: list[str]
-    pictures: ImageIndex | None  # where to look for sizes that are missing
+    pictures: ImageIndex  # where to look for photos
+    photo: Texts | None = None  # (I,) each image's path or None, if the format has paired them already
 
     image_id: Texts  # (I,) str
     file_name: Texts  # (I,) str

@@ -8,6 +8,7 @@ import numpy as np
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array, owners
 from anchorprep.fitting.review import Review
+from anchorprep.names import spreadsheet_text
 from anchorprep.targets.reasons import REASON_NAMES
 from anchorprep.targets.result import STATUS_NAMES, Status
 
@@ -28,7 +29,6 @@ COLUMNS = (
     "input_h",
 )
 _USERS_TEXT = ("file", "image_id", "class")
-_FORMULA_STARTS = tuple("=+-@\t\r'")
 
 
 def listed_boxes(annotations: Annotations, review: Review) -> dict[str, Array]:
@@ -76,10 +76,9 @@ def _skipped(annotations: Annotations) -> dict[str, Array]:
 
 
 def as_csv(listed: dict[str, Array]) -> bytes:
-    """A spreadsheet would run a name that starts like a formula, so those get a leading apostrophe."""
     columns = {name: values.tolist() for name, values in listed.items()}
     for name in _USERS_TEXT:
-        columns[name] = [f"'{text}" if text.startswith(_FORMULA_STARTS) else text for text in columns[name]]
+        columns[name] = list(map(spreadsheet_text, columns[name]))
     text = io.StringIO()
     csv.writer(text).writerows([list(columns), *zip(*columns.values())])
     return text.getvalue().encode("utf-8-sig")

@@ -19,7 +19,7 @@ from anchorprep.targets.assigner import Located
 from anchorprep.targets.result import Status
 
 BLANK = np.full((1, 1, 3), 255, np.uint8)  # stands in for a missing photo
-PAD_COLOUR = 200
+LIGHT_GREY = 200
 _MOST_LABELS = 40
 
 

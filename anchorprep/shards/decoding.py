@@ -74,14 +74,13 @@ class CocoText:
 
 def _source_xywh(content: Content) -> Floats:
     """(N, 4) x, y, width and height in source pixels. A box with targets is decoded from its first."""
-    targets, placement = content.targets, content.placement
+    targets = content.targets
     by_box = stable_order(targets.box_row)
     first_targets = by_box[run_heads(targets.box_row[by_box])]
-    xyxy = targets.box_xyxy.astype(np.float64)
+    xyxy: Floats = targets.box_xyxy.astype(np.float64)
     xyxy[targets.box_row[first_targets]] = Located(targets).decoded(first_targets)
-    scale, pad = placement.scale.T[targets.box_image], placement.pad.T[targets.box_image]
-    top_left, bottom_right = np.maximum((xyxy[:, :2] - pad) / scale, 0), np.maximum((xyxy[:, 2:] - pad) / scale, 0)
-    return np.hstack([top_left, bottom_right - top_left])
+    xyxy = content.in_source_pixels(xyxy, targets.box_image)
+    return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
 
 
 def _images(folder: str, manifest: Manifest) -> list[_Image]:

@@ -2,11 +2,12 @@
 
 import re
 from hashlib import sha256
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from anchorprep import __version__, limits
 from anchorprep.annotations import Annotations
 from anchorprep.detector.config import Config
 from anchorprep.detector.stored import FORMAT, FORMAT_VERSION, MANIFEST, Header, config_hash, read_stored
@@ -16,6 +17,9 @@ from anchorprep.targets.summary import Assignment
 
 DATA = "data"
 SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")
+_BLOCK_BYTES = 8 * limits.MIB  # few requests to S3, and little memory
+
+ImageFormat = Literal["auto", "jpeg", "png"]
 
 
 class Shard(Struct, frozen=True):
@@ -39,31 +43,63 @@ class Settings(Struct, frozen=True):
     split: str | None
     image_size: tuple[int, int] | None
     difficult: bool
+    shard_size: int | None = None  # as it was asked for
+    image_format: ImageFormat | None = None  # None: no images are stored
+    skip_bad_images: bool = False
+
+
+class BadImage(Struct, frozen=True):
+    source: int
+    image_id: str
+    reason: str
+
+
+class Photos(Struct, frozen=True):
+    hash: str  # of the photos' files, in order
+    left_out: list[BadImage]
+
+    def applied(self, annotations: Annotations) -> Annotations:
+        """The annotations less the images that were left out."""
+        reasons = {(image.source, image.image_id): image.reason for image in self.left_out}
+        keys = enumerate(zip(annotations.source.tolist(), annotations.image_id))
+        return annotations.without_images({row: reasons[key] for row, key in keys if key in reasons})
 
 
 class Manifest(Header, frozen=True, kw_only=True):
+    anchorprep_version: str | None = None  # recorded from format version 3
     classes: tuple[str, ...]
     settings: Settings
     summary: Assignment
     sources: list[SourceRecord]
+    photos: Photos | None = None  # if the shards hold images
     shards: list[Shard]
+
+    def stored_part(self, annotations: Annotations) -> Annotations:
+        return self.photos.applied(annotations) if self.photos else annotations
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
 def new_manifest(
-    annotations: Annotations, config: Config, settings: Settings, summary: Assignment, shards: list[Shard]
+    annotations: Annotations,
+    config: Config,
+    settings: Settings,
+    summary: Assignment,
+    shards: list[Shard],
+    photos: Photos | None,
 ) -> Manifest:
     return Manifest(
         format=FORMAT,
         format_version=FORMAT_VERSION,
         config=config,
         config_hash=config_hash(config),
+        anchorprep_version=__version__,
         classes=annotations.classes,
         settings=settings,
         summary=summary,
         sources=source_records(annotations),
+        photos=photos,
         shards=shards,
     )
 
@@ -86,15 +122,17 @@ def read_manifest(folder: str) -> Manifest:
     return manifest
 
 
-def checked_bytes(folder: str, shard: Shard) -> bytes:
-    """The shard's file, once it is seen to be the one that the manifest lists."""
+def require_whole(folder: str, shard: Shard) -> None:
+    """Raise unless the shard's file is the one that the manifest lists."""
     path = storage.join(folder, shard.file)
     if not storage.is_file(path):
         raise InputError(f"{path}: it is missing; run `anchorprep encode` again")
-    data = storage.read_bytes(path, shard.bytes) if storage.size(path) == shard.bytes else b""
-    if sha256(data).hexdigest() != shard.sha256:
+    digest = sha256()
+    with storage.naming(path), storage.open_binary(path) as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    if digest.hexdigest() != shard.sha256:
         raise InputError(f"{path}: its checksum is not the manifest's; run `anchorprep encode` again")
-    return data
 
 
 def unlisted_files(folder: str, shards: list[Shard]) -> list[str]:

@@ -155,7 +155,7 @@ class Assigner:
     def reasons(self, targets: Targets, inputs: InputSizes) -> Integers:
         """(N,) why the trainer gives each lost or rescued box no target; for the others, Reason.NONE."""
         status, corners = targets.box_code, targets.box_xyxy.T
-        reasons = np.zeros(len(status), np.uint8)
+        reasons: Integers = np.zeros(len(status), np.uint8)
         if self._drop:
             reasons = drop_reasons(self._drop, corners, targets.box_count, status == Status.IGNORED)
         unexplained = np.flatnonzero(((status == Status.LOST) | (status == Status.RESCUED)) & (reasons == 0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from anchorprep.arrays import Corners, Floats, Mask, beside, namespace_of
 from anchorprep.boxes import sides_of
-from anchorprep.detector.config import CellCoder, OffsetCoder
+from anchorprep.detector.config import CellCoder, Config, OffsetCoder
 from anchorprep.targets.priors import Priors, Strips
 
 
@@ -113,3 +113,21 @@ def sigmoid_count(rule: CellCoder | OffsetCoder) -> int:
     if isinstance(rule, OffsetCoder):
         return 0
     return 2 if rule.size == "log" else 4
+
+
+def formulas(config: Config) -> dict[str, str]:
+    """x, y, w and h → what tx, ty, tw and th hold, in words."""
+    rule, words = config.coder, {}
+    for axis, (centre, side) in enumerate([("x", "w"), ("y", "h")]):
+        if isinstance(rule, OffsetCoder):
+            epsilon = f"{rule.epsilon:g} + " if rule.epsilon else ""
+            words[centre] = f"{rule.weights[axis]:g} · ({centre} − anchor {centre}) / anchor {side}, of the centres"
+            words[side] = f"{rule.weights[axis + 2]:g} · ln({epsilon}{side} / anchor {side})"
+            continue
+        shift, scales = f"centre {centre} / stride − grid_{centre}", [level.scale_xy for level in config.levels]
+        if max(scales) > 1:
+            shift = f"({shift} − ½) / k + ½, with k = {', '.join(f'{k:g}' for k in scales)} by level"
+        words[centre] = f"σ(t), after the sigmoid = {shift}"
+        growth = f"{side} / anchor {side}"
+        words[side] = f"ln({growth})" if rule.size == "log" else f"σ(t), after the sigmoid = √({growth}) / 2"
+    return words

@@ -19,7 +19,7 @@ from anchorprep.targets.result import Status, Targets
 T = TypeVar("T")
 
 SHARD_IMAGES, SHARD_BOXES = 4096, 1 << 17
-_ROW_GROUP_IMAGES = 1024
+ROW_GROUP_IMAGES = 1024
 
 
 class Outcome(Struct, frozen=True):
@@ -53,7 +53,7 @@ def assign(placed: Placed, config: Config, rescue_iou: float | None) -> Iterator
     """One row group at a time."""
     assigner = assigner_for(config, placed.placement.inputs.distinct)
     priors = assigner.priors
-    for group in placed.split(range(0, len(placed.rows.box_count), _ROW_GROUP_IMAGES)):
+    for group in placed.split(range(0, len(placed.rows.box_count), ROW_GROUP_IMAGES)):
         rows, inputs = group.rows, group.placement.inputs
         fullest = rows.box_count.argmax()
         with about(f"near the image {rows.file_name[fullest] or rows.image_id[fullest]!r}"):

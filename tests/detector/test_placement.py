@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from anchorprep.detector.pixels import paint
 from anchorprep.detector.placement import Resizing
 
 
@@ -23,7 +24,9 @@ def test_placement(source, mode, resized, pad):
 
 @pytest.mark.parametrize("channels", [(), (1,), (3,), (5,)])
 def test_pixels_land_where_placement_says(channels):
-    pixels = Resizing((416, 416), "letterbox").resize_image(np.full((427, 640, *channels), 255, np.uint8), fill=0)
+    pixels = paint(
+        np.full((427, 640, *channels), 255, np.uint8), Resizing((416, 416), "letterbox").window((640, 427)), 0
+    )
     assert pixels.shape == (416, 416, *channels)
     assert np.flatnonzero(pixels.reshape(416, -1).all(axis=1)).tolist() == list(range(69, 69 + 278))
 

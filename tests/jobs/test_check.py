@@ -19,7 +19,7 @@ def test_figures_by_hand():
 @pytest.mark.parametrize("name", ["yolov5", "ssd300", "retinanet"])
 def test_check_and_encode_agree(source, name):
     encoded = summary("encode", source, "-c", name, "-o", "out")
-    del encoded["shards"], encoded["up_to_date"]
+    del encoded["shards"], encoded["up_to_date"], encoded["bad_images"]
     assert summary("check", source, "-c", name).items() >= encoded.items()
 
 

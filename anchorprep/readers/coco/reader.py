@@ -64,12 +64,12 @@ def parse_coco_object(dataset: Any, options: ReadOptions) -> Parsed:
         tables = convert_tables(dataset)
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: not COCO annotations: {error}") from None
-    parsed = _join(name, [tables], ImageIndex([options.images], options.images) if options.images else None)
+    parsed = _join(name, [tables], ImageIndex([options.images] if options.images else [], options.images))
     parsed.source.files.clear()
     return parsed
 
 
-def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex | None, likely_boxes: int = 0) -> Parsed:
+def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex, likely_boxes: int = 0) -> Parsed:
     pieces = []
     kinds = (((), np.int64), ((), bool), ((), bool), ((), bool), ((4,), np.float64))
     columns = [Growing(np.empty((*shape, likely_boxes), dtype)) for shape, dtype in kinds]

@@ -9,7 +9,7 @@ import numpy as np
 from anchorprep.annotations import Source
 from anchorprep.arrays import Mask, joined, owners, positions
 from anchorprep.errors import InputError
-from anchorprep.readers.images import image_sizes
+from anchorprep.readers.images import ImageIndex, image_sizes
 from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names, path_text, texts
 from anchorprep.readers.yolo.labels import TRACKS, Labels, parse_labels
 from anchorprep.readers.yolo.lists import Listing, data_file_listing, list_listing
@@ -73,7 +73,8 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
     return Parsed(
         source=Source(source, "yolo", None, {name: index for index, name in enumerate(names)}, files),
         class_names=names,
-        pictures=None,
+        pictures=ImageIndex([]),
+        photo=texts(images),
         image_id=texts([stem if namesakes[stem] == 1 else name for stem, name in zip(stems, file_names)]),
         file_name=texts(file_names),
         label_file=texts([label or image for image, label in entries]),

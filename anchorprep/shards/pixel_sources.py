@@ -1,0 +1,49 @@
+"""Where a data set's pixels come from: its shards, or a folder of photos. Each image is read only when it is wanted."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from anchorprep.arrays import Array, owners
+from anchorprep.detector.pixels import paint
+from anchorprep.detector.placement import Window
+from anchorprep.errors import InputError
+from anchorprep.readers.images import ImageIndex, require_images_folder
+from anchorprep.readers.parsed import some_of
+from anchorprep.readers.photos import decode_photo, photo_bytes
+from anchorprep.runtime import storage
+from anchorprep.shards.manifest import Shard
+from anchorprep.shards.parquet import picture_spans, read_picture
+from anchorprep.shards.pictures import decode_picture
+
+
+class PixelSource(Protocol):
+    def load(self, row: int, stored: Window, wanted: Window) -> Array:
+        """The input with this image in the `wanted` window. `stored` is the one that its row describes."""
+
+
+class InShards:
+    def __init__(self, folder: str, shards: list[Shard]) -> None:
+        self._paths = [storage.join(folder, shard.file) for shard in shards]
+        self._shard = owners(np.array([shard.rows for shard in shards]))
+        self._spans = np.concatenate([picture_spans(folder, shard) for shard in shards])
+
+    def load(self, row: int, stored: Window, wanted: Window) -> Array:
+        pixels = decode_picture(read_picture(self._paths[self._shard[row]], *self._spans[row].tolist()))
+        return pixels if wanted == stored else paint(pixels[stored.area], wanted)
+
+
+class InFolder:
+    def __init__(self, folder: str, columns: Mapping[str, Array]) -> None:
+        require_images_folder(folder)
+        self._names, self._sizes = columns["file_name"], np.stack([columns["width"], columns["height"]], axis=1)
+        self._paths = ImageIndex([folder], folder).find_each(self._names, columns["image_id"])
+        if missing := [name for name, path in zip(self._names, self._paths) if path is None]:
+            raise InputError(f"{folder}: has no photo, or several, for {some_of(missing)}")
+
+    def load(self, row: int, stored: Window, wanted: Window) -> Array:
+        name, (width, height) = self._names[row], self._sizes[row].tolist()
+        return paint(
+            decode_photo(photo_bytes(self._paths[row], name), name, (width, height), wanted.size).pixels, wanted
+        )
