@@ -1,1 +1,1 @@
-"""`make bench-training`: what anchors do to the AP of small detectors that are trained on real photos."""
+"""`make bench-training`: what anchors do to the AP of detectors that are fine-tuned on real photos."""

@@ -1,7 +1,7 @@
-"""Train each preset with its stock anchors and with those that `anchorprep.fit` gives, and print their AP.
+"""Fine-tune a detector with its stock anchors and with those that `kmeans` gives, and print their AP.
 
-A frozen ImageNet ResNet-18 feeds a narrow feature pyramid and a head, which train for a few hundred steps on part of
-the photos and are scored on the rest. One run takes under a minute on one core. docs/training.md gives the limits.
+The whole network trains, with its trainer's augmentation, from shards that hold the images. One run takes from one to
+ten minutes on one core. docs/training.md gives the method and its limits.
 """
 
 import multiprocessing
@@ -12,35 +12,39 @@ from pathlib import Path
 import numpy as np
 
 import anchorprep
-from anchorprep.detector.placement import parse_size
-from bench.training.photos import prepare
-from bench.training.trial import PRESETS, trained_ap
+from bench.training.photos import encoded, split
+from bench.training.trial import trained_ap
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m bench.training", description=__doc__)
     parser.add_argument("source", help="the annotations, in any form that anchorprep reads")
-    parser.add_argument("--photos", type=Path, help="the folder of photos, if it is not the source itself")
+    parser.add_argument("--images", help="the folder of photos, if anchorprep does not find them by itself")
+    parser.add_argument(
+        "-c",
+        dest="detectors",
+        nargs="+",
+        default=["yolov3"],
+        help="yolov2 to yolov4-tiny, retinanet, faster-rcnn, or a darknet .cfg with its .weights beside it",
+    )
     parser.add_argument("--size", default="320", help="photos are stretched to this; multiples of 32")
-    parser.add_argument("--most", type=int, default=600, help="photos to use; all their features are held in memory")
-    parser.add_argument("--presets", nargs="+", choices=PRESETS, default=PRESETS)
+    parser.add_argument("--most", type=int, default=600, help="photos to use")
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=350)
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--jobs", type=int, help="runs at once; by default one for each core")
     options = parser.parse_args()
 
-    size = parse_size(options.size)
-    with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("spawn").Pool() as pool:
-        file = Path(scratch, "photos.pt")
-        training_boxes = prepare(options.source, options.photos or Path(options.source), size, options.most, file)
-        print("| Preset | Stock AP | Fitted AP | Change |\n|---|--:|--:|--:|")
-        for preset in options.presets:
-            stock = anchorprep.load_config(preset, size=size, resize="stretch")
-            fitted = anchorprep.fit(training_boxes, stock)
-            configs = [stock, fitted] if fitted.fitted else [stock]
-            runs = [(file, preset, config, seed, options.steps) for config in configs for seed in range(options.seeds)]
-            scores = np.reshape(pool.starmap(trained_ap, runs, chunksize=1), (len(configs), -1)).mean(axis=1)
+    with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+        splits = split(options.source, options.images, options.most, Path(scratch))
+        print("| Detector | Stock AP | Fitted AP | Change |\n|---|--:|--:|--:|")
+        for detector in options.detectors:
+            stock = anchorprep.load_config(detector, size=options.size, resize="stretch")
+            fitted = anchorprep.fit(anchorprep.read(splits.train), stock)
+            shards = [encoded(splits, config) for config in ([stock, fitted] if fitted.fitted else [stock])]
+            runs = [(detector, each, seed, options.steps) for each in shards for seed in range(options.seeds)]
+            scores = np.reshape(pool.starmap(trained_ap, runs, chunksize=1), (len(shards), -1)).mean(axis=1)
             change = f"{scores[-1] - scores[0]:+.1f}" if fitted.fitted else "kept"
-            print(f"| `{preset}` | {scores[0]:.1f} | {scores[-1]:.1f} | {change} |", flush=True)
+            print(f"| `{Path(detector).stem}` | {scores[0]:.1f} | {scores[-1]:.1f} | {change} |", flush=True)
 
 
 if __name__ == "__main__":
