@@ -1,5 +1,7 @@
 """`anchorprep.fit` and `anchorprep.score`: what `kmeans` and `check` do, on annotations that are already read."""
 
+from msgspec.structs import replace
+
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import whole_number
 from anchorprep.detector.config import Config
@@ -12,7 +14,7 @@ from anchorprep.fitting.review import Score, review
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
 from anchorprep.targets.matchers.rescue import rescue_floor
-from anchorprep.trainers.loading import ConfigLike, load_config, load_detector, with_sources
+from anchorprep.trainers.loading import ConfigLike, load_detector, with_sources
 
 
 def fit(
@@ -38,8 +40,9 @@ def score(
     """How the config suits these boxes. The fields are the keys of `check --json`."""
     for split in (annotations,) if val is None else (annotations, val):
         _require_annotations(split)
-    loaded = with_sources(load_config(config), annotations)
-    return review(annotations, loaded, val, rescue_floor(rescue, rescue_iou), Gates(), Workers()).score
+    detector = load_detector(config)
+    found = review(annotations, detector.config, val, rescue_floor(rescue, rescue_iou), Gates(), Workers())
+    return replace(found.score, trainer=detector.trainer)
 
 
 def _require_annotations(value: object) -> None:

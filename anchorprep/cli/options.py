@@ -85,6 +85,9 @@ class DetectorOptions:
     strides: Annotated[
         str | None, Option(metavar="8,16,32", help="Of a model file's heads, in its order, if its layers hide them.")
     ] = None
+    darknet: Annotated[
+        Literal["alexeyab", "pjreddie"] | None, Option(help="The fork that a .cfg is for; AlexeyAB's by default.")
+    ] = None
 
 
 @dataclass(frozen=True)

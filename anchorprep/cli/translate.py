@@ -34,7 +34,14 @@ def detector(
     paste = None if options.anchors is None else Paste(options.anchors, options.anchor_units)
     strides = None if options.strides is None else stride_list(options.strides)
     return load_detector(
-        name, options.size, options.resize, strides, paste, keep_anchors=keep_anchors, is_for_fitting=is_for_fitting
+        name,
+        options.size,
+        options.resize,
+        strides,
+        paste,
+        darknet=options.darknet,
+        keep_anchors=keep_anchors,
+        is_for_fitting=is_for_fitting,
     )
 
 

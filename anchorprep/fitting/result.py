@@ -44,6 +44,7 @@ class Fitted(Reading, frozen=True, kw_only=True):
     kept: bool
     kept_reason: str | None
     refit_reason: str | None
+    trainer: str | None = None  # if the config is a model file
     next_steps: Sequence[str] = ()
 
 

@@ -46,6 +46,7 @@ class Score(Figures, frozen=True, kw_only=True):
     verdict: Verdict
     reason: str
     failed: list[str]
+    trainer: str | None = None  # if the config is a model file
 
 
 class Review(NamedTuple):

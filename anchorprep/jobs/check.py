@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec.structs import replace
+
 from anchorprep import limits
 from anchorprep.fitting.review import Score, review
 from anchorprep.jobs import outputs
@@ -29,6 +31,7 @@ def check(
     annotations, config = job.read(files)
     val = job.read_val(val_sources, config, files) if val_sources else None
     found = review(annotations, config, val, rescue_iou, gates, job.workers)
+    found = found._replace(score=replace(found.score, trainer=job.detector.trainer))
 
     if report:
         from anchorprep.report import box_list, page

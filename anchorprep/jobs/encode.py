@@ -17,6 +17,7 @@ class Encoded(Assignment, frozen=True, kw_only=True):
     up_to_date: bool
     bad_images: list[BadImage]
     failed: list[str]
+    trainer: str | None  # if the config is a model file
 
 
 def encode(job: Job, folder: str, settings: Settings, gates: Gates, overwrite: bool) -> Encoded:
@@ -24,7 +25,7 @@ def encode(job: Job, folder: str, settings: Settings, gates: Gates, overwrite: b
     with claim(folder, overwrite) as destination, job.workers:  # workers stop before the output is tidied
         annotations, config = job.read()
         if (old := destination.existing) and is_up_to_date(folder, old, annotations, config, settings, job.workers):
-            return _result(old, gates.failures(old.summary), up_to_date=True)
+            return _result(job, old, gates.failures(old.summary), up_to_date=True)
 
         destination.require_free()
         if settings.image_format:
@@ -40,14 +41,15 @@ def encode(job: Job, folder: str, settings: Settings, gates: Gates, overwrite: b
         manifest = new_manifest(annotations, config, settings, summary, shards, photos)
         if not (failed := gates.failures(summary)):
             destination.commit(manifest.to_json())
-    return _result(manifest, failed, up_to_date=False)
+    return _result(job, manifest, failed, up_to_date=False)
 
 
-def _result(manifest: Manifest, failed: list[str], up_to_date: bool) -> Encoded:
+def _result(job: Job, manifest: Manifest, failed: list[str], up_to_date: bool) -> Encoded:
     return Encoded(
         **asdict(manifest.summary),
         shards=0 if failed and not up_to_date else len(manifest.shards),
         up_to_date=up_to_date,
         bad_images=manifest.photos.left_out if manifest.photos else [],
         failed=failed,
+        trainer=job.detector.trainer,
     )

@@ -49,7 +49,7 @@ def kmeans(
         fit = fit_config(
             config, boxes, options, swept.suggested_k if swept else cast(int | None, k), detector.has_anchors
         )
-    result = compare(annotations, boxes, config, options, fit)
+    result = replace(compare(annotations, boxes, config, options, fit), trainer=detector.trainer)
 
     if output:
         storage.write_atomic(output, model.rewritten(fit.config) if model else dump_config(fit.config).encode())

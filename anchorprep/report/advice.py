@@ -24,7 +24,7 @@ def advice(score: Score, escape: Callable[[str], str] = str) -> Advice:
 
 
 def _details(score: Score) -> Iterator[str]:
-    yield f"Scored at {detector_text(score)}."
+    yield f"Scored at {detector_text(score, score.trainer)}."
     rescued = f" Rescued: {score.rescued:,}." if score.rescued else ""
     lost = f" Left without a target: {reasons(score.lost_reasons)}." if score.lost else ""
     yield f"The trainer assigns {score.assigned:,} of {score.trained:,} boxes.{rescued}{lost}"

@@ -32,12 +32,16 @@ def reasons(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
-def detector_text(result: Assignment | Fitted) -> str:
+def detector_text(result: Assignment, trainer: str | None) -> str:
     """Such as "416x416 (stretch), with 3 + 3 anchors on the strides 16, 32"."""
     counts = " + ".join(str(result.anchor_levels.count(level)) for level in range(len(result.strides)))
     strides = ", ".join(str(stride or "whole") for stride in result.strides)
     levels = f"the strides {strides}" if len(result.strides) > 1 else f"stride {strides}"
-    return f"{size_text(result.size)} ({result.resize}), with {counts} anchors on {levels}"
+    return f"{size_text(result.size)} ({result.resize}), with {counts} anchors on {levels}{_by(trainer)}"
+
+
+def _by(trainer: str | None) -> str:
+    return f", by the rules of {trainer}" if trainer else ""
 
 
 def figures(summary: Score) -> Table:
@@ -96,7 +100,7 @@ def anchor_rows(summary: Score | Fitted) -> list[list[str]]:
 
 
 def fitted_anchors(result: Fitted) -> Table:
-    title = f"for {size_text(result.size)} ({result.resize})"
+    title = f"for {size_text(result.size)} ({result.resize}){_by(result.trainer)}"
     if result.sizes is not UNSET and result.ratios is not UNSET:
         levels = enumerate(zip(result.strides, result.sizes, result.ratios))
         rows = [[str(level), str(stride or "whole"), *map(_listed, both)] for level, (stride, *both) in levels]

@@ -29,6 +29,7 @@ class ModelFile(ABC):
     """A trainer's own description of a detector. It is parsed, and never run."""
 
     suffixes: tuple[str, ...]
+    trainer: str  # whose rules the config has
     config: Config
     class_count: int | None
     has_anchors: bool = True  # if not, the config holds placeholders

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from anchorprep.detector.config import BestShape, CellCoder, Config, Level, Pair
+from anchorprep.detector.config import BestShape, CellCoder, Config, Drop, Level, Pair
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.detector.placement import Resize
 from anchorprep.errors import InputError, about
@@ -17,16 +17,21 @@ from anchorprep.trainers.syntax import commented, flat, layout_for, number, numb
 
 T = TypeVar("T")
 
-# Only AlexeyAB's fork and its successors know these. There, boxes that contest a slot all train it.
-_FORK_KEYS = {"iou_thresh", "scale_x_y", "new_coords", "iou_loss", "iou_normalizer", "max_delta", "nms_kind"}
+_DEFAULT_MAX = 200
+_ORIGINAL_MAX = {"yolo": 90, "region": 30}  # pjreddie's
+_ALEXEYAB_KEYS = {"iou_thresh", "scale_x_y", "new_coords"}  # of those that change targets
 _DEFAULT_CLASSES = 20
 
 
 class DarknetFile(ModelFile):
     suffixes = (".cfg",)
 
-    def __init__(self, path: str, data: bytes, strides: tuple[int, ...] | None) -> None:
+    def __init__(self, path: str, data: bytes, strides: tuple[int, ...] | None, is_original: bool) -> None:
+        """The original darknet is pjreddie's. Most people train with AlexeyAB's fork."""
         super().__init__(path, data)
+        self.trainer = "pjreddie's darknet" if is_original else "AlexeyAB's darknet"
+        if b"\r" in data and data.count(b"\r") > 2 * data.count(b"\n"):
+            raise self.fault("its lines end in CR alone, which darknet cannot read; save it with LF or CRLF line ends")
         cfg = Cfg(self.text)
         if not cfg.heads:
             raise self.fault("has no [yolo] or [region] layer, so it is no anchor-based detector")
@@ -38,6 +43,8 @@ class DarknetFile(ModelFile):
         self._strides = self.settled_strides(found, strides, unknown)
         with about(path):
             self.config = _detector(cfg, self._strides)
+            if is_original:
+                self.config = _for_original(self.config, cfg)
             self.class_count = int(cfg.heads[0].number("classes", _DEFAULT_CLASSES))
 
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
@@ -68,21 +75,36 @@ def _detector(cfg: Cfg, strides: list[int]) -> Config:
         raise InputError("without bias_match=1, [region] picks anchors by its predictions; set that key")
     if any(head.text("iou_thresh_kind") not in (None, "iou") for head in cfg.heads):
         raise InputError("has an `iou_thresh_kind` other than iou, which anchorprep cannot model")
-    is_fork = any(head.settings.keys() & _FORK_KEYS for head in cfg.heads)
-    also_above = _same_in_all(cfg, "iou_thresh", lambda head: min(head.number("iou_thresh", 1), 1)) if is_fork else None
+    if any(head.text("yolo_point") in ("left_top", "right_bottom") for head in cfg.heads):
+        raise InputError("its `yolo_point` picks cells by a box's corner, which anchorprep cannot model; use center")
+
+    # In a [yolo] layer, every box that picks a slot trains it. In [region], the last one does.
+    iou_thresh = _same_in_all(cfg, "iou_thresh", lambda head: min(head.number("iou_thresh", 1), 1))
     has_new_coords = _same_in_all(cfg, "new_coords", lambda head: bool(head.number("new_coords", 0)))
     heads = dict(sorted(zip(strides, cfg.heads), key=lambda pair: pair[0]))
     config = Config(
         size=(0, 0),
         resize="stretch",
-        matcher=BestShape(also_above),
+        matcher=BestShape(None if cfg.heads[0].kind == "region" else iou_thresh),
         coder=CellCoder("sqrt" if has_new_coords else "log"),
+        drop=Drop(
+            max_boxes=int(cfg.heads[-1].number("max", _DEFAULT_MAX)), min_side=1
+        ),  # the loader asks the last head
         levels=tuple(Level(stride, scale_xy=head.number("scale_x_y", 1)) for stride, head in heads.items()),
     )
     anchors = _same_in_all(cfg, "anchors", _anchors)
     if cfg.heads[0].kind == "region":
         anchors = list(listed.in_pixels(config, [anchors])[0])
     return _with_net(Yolo(config).with_masks(anchors, [_mask(head) for head in heads.values()]), cfg)
+
+
+def _for_original(config: Config, cfg: Cfg) -> Config:
+    """It letterboxes, gives a slot to one box, and reads fewer boxes of an image."""
+    for head in cfg.heads:
+        if head.kind not in _ORIGINAL_MAX or head.settings.keys() & _ALEXEYAB_KEYS:
+            raise InputError(f"the head on line {head.line + 1} is for AlexeyAB's fork; leave out --darknet pjreddie")
+    most = int(cfg.heads[-1].number("max", _ORIGINAL_MAX[cfg.heads[-1].kind]))
+    return replace(config, resize="letterbox", matcher=BestShape(), drop=Drop(max_boxes=most))
 
 
 def _same_in_all(cfg: Cfg, key: str, read: Callable[[Section], T]) -> T:

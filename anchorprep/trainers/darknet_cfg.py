@@ -10,7 +10,7 @@ HEADS = ("yolo", "gaussian_yolo", "region")
 CONVOLUTIONS = ("convolutional", "conv")
 _STRIDED = (*CONVOLUTIONS, "maxpool", "max", "local_avgpool", "local_avg", "local", "crnn", "conv_lstm")
 _UNSTRIDED = (*HEADS, "shortcut", "sam", "dropout", "batchnorm", "activation", "contrastive", "history", "empty")
-_SETTING = re.compile(r"\s*(\w+)\s*=[ \t]*([^#;\r\n]*?)\s*(?:[#;].*)?", re.DOTALL)
+_SETTING = re.compile(r"\s*(\w+)\s*=[ \t]*+((?:[ \t]*+[^#;\s])*)\s*(?:[#;].*)?", re.DOTALL)
 
 
 @dataclass

@@ -23,7 +23,7 @@ from anchorprep.trainers.base import ModelFile, Paste
 ConfigLike = str | os.PathLike[str] | Config
 
 
-_DARKNET_START = re.compile(rb"^\W*\[net(work)?\]", re.MULTILINE)
+_DARKNET_START = re.compile(rb"(?:^|(?<=\r))[^\w\r\n]*\[net(work)?\]", re.MULTILINE)
 
 
 class Detector(NamedTuple):
@@ -31,6 +31,10 @@ class Detector(NamedTuple):
     files: tuple[str, ...] = ()  # that it was read from, unless it is a preset
     model: ModelFile | None = None  # if that file is a trainer's own
     has_anchors: bool = True  # if not, those of the config only hold places for a fit to fill
+
+    @property
+    def trainer(self) -> str | None:
+        return self.model.trainer if self.model else None
 
 
 def load_config(
@@ -40,13 +44,15 @@ def load_config(
     resize: str | None = None,
     keep_anchors: bool = False,
     strides: Sequence[int] | None = None,
+    darknet: str | None = None,
 ) -> Config:
     """Load a preset, a YAML file, a trainer's model file or an encoded folder's config.
 
     Fitted anchors suit one size and resize mode alone, so changing either needs keep_anchors=True. `strides` are
-    those of a model file's heads, in its order, where its layers do not settle them.
+    those of a model file's heads, in its order, where its layers do not settle them. `darknet` is the fork that
+    a .cfg is for: "alexeyab", by default, or "pjreddie".
     """
-    return load_detector(config, size, resize, strides, keep_anchors=keep_anchors).config
+    return load_detector(config, size, resize, strides, darknet=darknet, keep_anchors=keep_anchors).config
 
 
 def load_detector(
@@ -56,6 +62,7 @@ def load_detector(
     strides: Sequence[int] | None = None,
     paste: Paste | None = None,
     *,
+    darknet: str | None = None,
     keep_anchors: bool = False,
     is_for_fitting: bool = False,
 ) -> Detector:
@@ -64,9 +71,13 @@ def load_detector(
         raise InputError(f"a config is a preset's name, a path or a Config, not {source!r}")
     name = "config" if isinstance(source, Config) else os.fspath(source)
     given_strides = None if strides is None else tuple(whole_number(stride, "a stride", 1) for stride in strides)
-    detector = Detector(source) if isinstance(source, Config) else _read(name, given_strides)
+    detector = Detector(source) if isinstance(source, Config) else _read(name, given_strides, darknet == "pjreddie")
     if strides is not None and detector.model is None:
         raise InputError(f"{name}: states its own strides; --strides is for a trainer's model file")
+    if darknet is not None:
+        require_choice(darknet, "darknet", ("alexeyab", "pjreddie"))
+        if detector.model is None or ".cfg" not in detector.model.suffixes:
+            raise InputError(f"{name}: states its own rules; --darknet is for a darknet .cfg file")
     if not (detector.has_anchors or paste or is_for_fitting):
         raise InputError(
             f"{name}: `anchors` is only a count; give them with --anchors, or fit them with `anchorprep kmeans`"
@@ -107,19 +118,19 @@ def with_sources(config: Config, annotations: Annotations) -> Config:
     return replace(config, classes=annotations.classes, voc_origin=origin)
 
 
-def _read(name: str, strides: tuple[int, ...] | None) -> Detector:
+def _read(name: str, strides: tuple[int, ...] | None, is_original_darknet: bool) -> Detector:
     presets = preset_names()
     if name in presets:
         return Detector(parse_config(yaml_text.load(preset_path(name)), name))
     if storage.is_file(name):
-        return _read_file(name, strides)
+        return _read_file(name, strides, is_original_darknet)
     manifest = storage.join(name, MANIFEST)
     if not storage.is_file(manifest):
         raise InputError(f"{name}: not a file, an encoded folder or a preset ({', '.join(presets)})")
     return Detector(read_stored(name, Header).config, (manifest,))
 
 
-def _read_file(path: str, strides: tuple[int, ...] | None) -> Detector:
+def _read_file(path: str, strides: tuple[int, ...] | None, is_original_darknet: bool) -> Detector:
     if path.lower().endswith((".py", ".pt", ".pth", ".weights", ".onnx")):
         raise InputError(
             f"{path}: code is never run, nor weights read; give -c a preset, and paste the anchors into --anchors"
@@ -131,7 +142,7 @@ def _read_file(path: str, strides: tuple[int, ...] | None) -> Detector:
     if _DARKNET_START.search(data) or (path.lower().endswith(".cfg") and b"levels:" not in data):
         from anchorprep.trainers.darknet import DarknetFile
 
-        model = DarknetFile(path, data, strides)
+        model = DarknetFile(path, data, strides, is_original_darknet)
     elif isinstance(document := yaml_text.load(path), dict) and {"backbone", "head"} <= document.keys():
         from anchorprep.trainers.yolov5 import Yolov5File
 

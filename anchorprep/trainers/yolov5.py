@@ -7,7 +7,7 @@ import yaml
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.detector.config import CellCoder, Config, Level, Pair, SideRatio
+from anchorprep.detector.config import CellCoder, Config, Drop, Level, Pair, SideRatio
 from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
 from anchorprep.detector.layouts.listed import mean_area
 from anchorprep.detector.layouts.yolo import Yolo
@@ -26,6 +26,11 @@ from anchorprep.trainers.syntax import commented, flat, flattened, nested, numbe
 from anchorprep.trainers.yolov5_layers import head_strides
 
 _USUAL_SIZE, _USUAL_P6_SIZE, _P6_STRIDE = 640, 1280, 64
+_YOLOV7_MODULES = {"IDetect", "IAuxDetect", "IBin", "IKeypoint", "ISegment", "MP", "DownC"}
+_DROPS = {  # a side of exactly 2 px goes too
+    "YOLOv5": Drop(min_side=2.001, max_ratio=100, min_visible=0.1),
+    "YOLOv7": Drop(min_side=2.001, max_ratio=20, min_visible=0.1),
+}
 
 
 class Yolov5File(ModelFile):
@@ -39,6 +44,8 @@ class Yolov5File(ModelFile):
         with about(path):
             found, unknown = head_strides([*document["backbone"], *document["head"]])
         self._strides = self.settled_strides(found, strides, unknown)
+        modules = {str(layer[2]) for layer in (*document["backbone"], *document["head"])}
+        self.trainer = "YOLOv7" if modules & _YOLOV7_MODULES else "YOLOv5"
         self.class_count = int(classes) if (classes := str(document.get("nc"))).isdecimal() else None
         self.has_anchors = isinstance(document["anchors"], list)
         with about(path):
@@ -47,7 +54,12 @@ class Yolov5File(ModelFile):
         side = _USUAL_P6_SIZE if max(self._strides) >= _P6_STRIDE else _USUAL_SIZE
         levels = tuple(Level(stride, scale_xy=2) for stride in sorted(self._strides))
         blank = Config(
-            size=(side, side), resize="letterbox", matcher=SideRatio(), coder=CellCoder("sqrt"), levels=levels
+            size=(side, side),
+            resize="letterbox",
+            matcher=SideRatio(),
+            coder=CellCoder("sqrt"),
+            drop=_DROPS[self.trainer],
+            levels=levels,
         )
         self.config = Yolo(blank).with_groups([row for _, row in sorted(zip(self._strides, rows))])
 

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from anchorprep import Encoder, InputError, load_config
 from tests.support import coco, refusal, run, summary, write, write_coco
@@ -52,16 +53,53 @@ REGION = f"[net]\nwidth=416\nheight=416\n{DOWN * 5}[conv]\nfilters=16\n"
 REGION += "[region]\nanchors=1,2, 3.5,4\nbias_match=1\nclasses=3\nnum=2"
 
 
-def test_the_file_is_the_preset():
-    assert load_config(write("a.cfg", CFG)) == load_config("yolov4-tiny")
+def test_the_file_is_the_preset_with_the_trainers_limits():
+    preset = load_config("yolov4-tiny")
+    assert load_config(write("a.cfg", CFG)) == replace(preset, drop=replace(preset.drop, report_only=False))
     assert Encoder(Path("a.cfg")).anchors.shape == (3 * (13**2 + 26**2), 4)
+
+
+YOLOV3 = CFG.replace("scale_x_y = 1.05", "").replace("mask = 1,2,3", "mask = 0,1,2")
+
+
+def crowd(count):
+    """One image with boxes in cells of their own, and then a twin of the last."""
+    corners = [(16 * (n % 26), 16 * (n // 26)) for n in range(count - 1)]
+    boxes = [("one", "ant", x + 2, y + 1, x + 12, y + 15) for x, y in corners]
+    return write_coco(coco({"one": (416, 416)}, [*boxes, ("one", "bee", *boxes[-1][2:])]))
+
+
+@pytest.mark.parametrize(
+    ("flags", "trainer", "resize", "of_a_few", "of_400"),
+    [
+        ([], "AlexeyAB's darknet", "stretch", {}, {"over_box_limit": 200}),
+        (["--darknet", "pjreddie"], "pjreddie's darknet", "letterbox", {"slot_taken": 1}, {"over_box_limit": 310}),
+    ],
+)
+def test_each_fork_has_its_own_rules(flags, trainer, resize, of_a_few, of_400):
+    options = ("-c", write("a.cfg", YOLOV3), *flags)
+    assert summary("check", crowd(5), *options)["lost_reasons"] == of_a_few
+    found = summary("check", crowd(400), *options)
+    assert (found["trainer"], found["resize"], found["lost_reasons"]) == (trainer, resize, of_400)
+    assert found["verdict"] != "good"
+    assert all(
+        trainer in run(*command, crowd(5), *options).out for command in (["check"], ["kmeans"], ["encode", "-oa"])
+    )
+
+
+def test_the_choice_of_fork_must_suit_the_file(source):
+    assert "AlexeyAB's fork" in refusal("check", source, "-c", write("a.cfg", CFG), "--darknet", "pjreddie")
+    assert "for a darknet .cfg" in refusal("check", source, "-c", "yolov3", "--darknet", "pjreddie")
+    assert load_config(write("a.cfg", REGION)).matcher.also_above is None
+    assert load_config("a.cfg", darknet="pjreddie").drop.max_boxes == 30
 
 
 @pytest.mark.parametrize(
     ("old", "new", "read", "value"),
     [
         ("height=416", "height=352\nletter_box=1", lambda c: (c.size, c.resize), ((416, 352), "letterbox")),
-        ("scale_x_y = 1.05", "", lambda c: c.matcher.also_above, None),
+        ("scale_x_y = 1.05", "", lambda c: c.matcher.also_above, 1),
+        ("num=6", "num=6\nmax=7", lambda c: c.drop.max_boxes, 7),
         ("scale_x_y = 1.05", "iou_thresh=.2", lambda c: c.matcher.also_above, 0.2),
         ("scale_x_y = 1.05", "scale_x_y=2\nnew_coords=1", lambda c: (c.coder.size, c.levels[0].scale_xy), ("sqrt", 2)),
         ("[upsample]", "[upsample]\nstride=4", lambda c: c.strides, [8, 32]),
@@ -82,6 +120,8 @@ def test_settings(old, new, read, value):
         ("width=416", "", "no .net. with a `width`"),
         ("width=416", "width=wide", "line 3: `width` must be numbers"),
         ("[yolo]", "[softmax]", "no anchor-based detector"),
+        ("num=6", "num=6\nyolo_point=left_top", "yolo_point"),
+        ("\n", "\r", "lines end in CR"),
         ("[upsample]", "[dropout]", "two heads have one stride"),
     ],
 )

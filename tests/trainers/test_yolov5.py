@@ -4,10 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from msgspec.structs import replace
 
 import anchorprep
 from anchorprep import InputError, load_config
-from tests.support import refusal, summary, write
+from tests.support import coco, refusal, summary, write, write_coco
 
 ROWS = """
   - [10,13, 16,30, 33,23]  # P3/8
@@ -40,7 +41,23 @@ head:
     ],
 )
 def test_the_file_is_the_preset(old, new):
-    assert load_config(write("m.yaml", MODEL.replace(old, new))) == load_config("yolov5")
+    preset = load_config("yolov7-tiny")
+    assert load_config(write("m.yaml", MODEL.replace(old, new))) == replace(
+        preset, drop=replace(preset.drop, report_only=False)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "trainer", "lost"),
+    [
+        (MODEL, "YOLOv7", {"too_oblong": 1, "too_small": 1}),
+        (MODEL.replace("MP, []", "Conv, [8, 3, 2]").replace("DownC", "Focus"), "YOLOv5", {"too_small": 1}),
+    ],
+)
+def test_each_trainer_drops_its_own_boxes(model, trainer, lost):
+    boxes = [("one", "ant", 0, 0, 2, 9), ("one", "ant", 0, 0, 6, 120), ("one", "ant", 0, 0, 6, 119)]
+    found = summary("check", write_coco(coco({"one": (640, 640)}, boxes)), "-c", write("m.yaml", model))
+    assert (found["trainer"], found["lost_reasons"]) == (trainer, lost)
 
 
 @pytest.mark.parametrize(
