@@ -32,6 +32,7 @@ class Source(Struct, frozen=True):
     voc_origin: int | None
     category_ids: dict[str, int | str]  # class name → the source's own id
     files: list[str]  # every file that the source consists of
+    declares_classes: bool  # it lists them, whether or not each has boxes
     find_photos: Callable[[], list[str | None]] = list  # the path of each image that is kept, if it is at hand
 
 

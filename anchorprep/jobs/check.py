@@ -29,6 +29,7 @@ def check(
     outputs.require_own_kind(files, overwrite)
 
     annotations, config = job.read(files)
+    job.warn_about_model(annotations)
     val = job.read_val(val_sources, config, files) if val_sources else None
     found = review(annotations, config, val, rescue_iou, gates, job.workers)
     found = found._replace(score=replace(found.score, trainer=job.detector.trainer))

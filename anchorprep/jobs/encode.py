@@ -24,6 +24,7 @@ def encode(job: Job, folder: str, settings: Settings, gates: Gates, overwrite: b
     """Commits nothing if a gate fails."""
     with claim(folder, overwrite) as destination, job.workers:  # workers stop before the output is tidied
         annotations, config = job.read()
+        job.warn_about_model(annotations)
         if (old := destination.existing) and is_up_to_date(folder, old, annotations, config, settings, job.workers):
             return _result(job, old, gates.failures(old.summary), up_to_date=True)
 

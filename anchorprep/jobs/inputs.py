@@ -13,6 +13,7 @@ from anchorprep.readers.formats import has_splits
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
 from anchorprep.runtime.workers import Workers
+from anchorprep.trainers.base import Needs
 from anchorprep.trainers.loading import Detector, with_sources
 
 _SKIPS_NAMED = 5
@@ -25,15 +26,21 @@ class Job(Struct, frozen=True):
     workers: Workers
     tell: Callable[[str, str], None]  # given the kind and the text of each warning, as it arises
 
-    def read(self, outputs: Sequence[Output] = ()) -> tuple[Annotations, Config]:
+    def read(self, outputs: Sequence[Output] = (), allow_new_classes: bool = False) -> tuple[Annotations, Config]:
         """The annotations, and the config completed with their classes and origin. No output may be a source."""
-        options = self._options_for(self.detector.config)
-        annotations = self._read(self.sources, options, outputs)
-        if (model := self.detector.model) and model.class_count not in (None, len(annotations.classes)):
-            counts = f"has {model.class_count} classes, but the data has {len(annotations.classes)}"
-            annotations = replace(annotations, warnings=(*annotations.warnings, f"{model.path}: {counts}"))
-        self._tell_findings(annotations)
+        options = replace(self._options_for(self.detector.config), allow_new_classes=allow_new_classes)
+        self._tell_findings(annotations := self._read(self.sources, options, outputs))
         return annotations, replace(with_sources(self.detector.config, annotations), subset=options.subset)
+
+    def warn_about_model(self, annotations: Annotations, mending: Needs | None = None) -> None:
+        """Where a model file would not train on this data, but for what the command is `mending`."""
+        if not (model := self.detector.model):
+            return
+        for warning in () if mending else model.warnings():
+            self.tell("warning", warning)
+        if model.class_count not in (None, len(annotations.classes)) and not (mending and mending.classes):
+            counts = f"has {model.class_count} classes, but the data has {len(annotations.classes)}"
+            self.tell("warning", f"{model.path}: {counts}")
 
     def read_val(self, sources: list[str], config: Config, outputs: Sequence[Output]) -> Annotations:
         """Another split, with the class indices of the first. Of a data file with splits, it is the one named val."""

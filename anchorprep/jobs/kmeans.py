@@ -5,6 +5,8 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from anchorprep.annotations import Annotations
+from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
 from anchorprep.errors import InputError, about
@@ -18,7 +20,7 @@ from anchorprep.jobs.inputs import Job
 from anchorprep.jobs.outputs import Output
 from anchorprep.report.formats import picture_format
 from anchorprep.runtime import storage
-from anchorprep.trainers.base import ModelFile
+from anchorprep.trainers.base import ModelFile, Needs
 from anchorprep.trainers.loading import Detector
 from anchorprep.trainers.next_steps import next_steps
 
@@ -43,6 +45,8 @@ def kmeans(
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 
     annotations, config = job.read(files)
+    needs = _needs(annotations, config)
+    job.warn_about_model(annotations, needs if model else None)
     boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, job.workers)
     with about(", ".join(job.sources)):
         swept = sweep(config, boxes, options, k) if isinstance(k, range) else None
@@ -52,7 +56,10 @@ def kmeans(
     result = replace(compare(annotations, boxes, config, options, fit), trainer=detector.trainer)
 
     if output:
-        storage.write_atomic(output, model.rewritten(fit.config) if model else dump_config(fit.config).encode())
+        data, changes = model.rewritten(fit.config, needs) if model else (dump_config(fit.config).encode(), [])
+        storage.write_atomic(output, data)
+        for change in changes:
+            job.tell("note", f"{output}: changed {change}")
         result = replace(result, next_steps=next_steps(fit.config, model, job.sources, output))
     if plot:
         from anchorprep.report import plots
@@ -60,6 +67,12 @@ def kmeans(
         figure = plots.sweep_plot(swept) if swept else plots.shape_plot(boxes.shapes, result)
         storage.write_atomic(plot, plots.render(figure, plot_format))
     return replace(result, sweep=swept.rows, suggested_k=swept.suggested_k) if swept else result
+
+
+def _needs(annotations: Annotations, config: Config) -> Needs:
+    """With a subset, the label files that the trainer reads may still hold the other classes."""
+    are_declared = not config.subset and all(source.declares_classes for source in annotations.sources)
+    return Needs(len(annotations.classes) if are_declared else None, int(annotations.box_count.max()))
 
 
 def _model_to_write(detector: Detector, output: str | None, output_format: str | None) -> ModelFile | None:

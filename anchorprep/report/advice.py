@@ -30,6 +30,8 @@ def _details(score: Score) -> Iterator[str]:
     yield f"The trainer assigns {score.assigned:,} of {score.trained:,} boxes.{rescued}{lost}"
     if score.would_drop:
         yield f"Some of those it would drop when loading, though shards keep them: {reasons(score.would_drop)}."
+    if "over_box_limit" in score.lost_reasons | score.would_drop:
+        yield "Raise `max` in every head of the .cfg file, as anchorprep kmeans -o does."
     for unused in score.unused_anchors:
         width, height = unused.anchor
         yield (

@@ -25,6 +25,13 @@ class Trainer(NamedTuple):
     whole_pixels_only: bool = False
 
 
+class Needs(NamedTuple):
+    """What a data set asks of a model file."""
+
+    classes: int | None  # None: the source does not declare them
+    most_boxes: int  # in one image
+
+
 class ModelFile(ABC):
     """A trainer's own description of a detector. It is parsed, and never run."""
 
@@ -36,7 +43,7 @@ class ModelFile(ABC):
     states_size: bool = True  # if not, the config has the trainer's usual one
 
     def __init__(self, path: str, data: bytes) -> None:
-        self.path, self._data = path, data
+        self.path = path
         self.text = data.decode(errors="surrogateescape")  # comments keep their bytes, in any encoding
 
     def require_input(self, resizing: Resizing) -> None:
@@ -49,14 +56,19 @@ class ModelFile(ABC):
                 "change the file instead of passing --size or --resize, or write --format anchorprep"
             )
 
-    def rewritten(self, config: Config) -> bytes:
-        """The file with the config's anchors, and all else as it was."""
-        if (config.anchors, config.levels) == (self.config.anchors, self.config.levels):
-            return self._data
-        return self._text_with(config).encode(errors="surrogateescape")
+    def rewritten(self, config: Config, needs: Needs) -> tuple[bytes, list[str]]:
+        """The file with the config's anchors, fit to train on the data; and what changed beside the anchors."""
+        has_new_anchors = (config.anchors, config.levels) != (self.config.anchors, self.config.levels)
+        text, changes = self._edited(config if has_new_anchors else None, needs)
+        return text.encode(errors="surrogateescape"), changes
 
     @abstractmethod
-    def _text_with(self, config: Config) -> str: ...
+    def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
+        """Without a config, the anchors stay as they are written."""
+
+    def warnings(self) -> list[str]:
+        """What the trainer would trip over, and `rewritten` mends."""
+        return []
 
     @abstractmethod
     def training_command(self, config: Config, sources: list[str], file: str) -> str:

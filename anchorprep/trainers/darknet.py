@@ -11,7 +11,7 @@ from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.detector.placement import Resize
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed
-from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Paste, Trainer, data_file, require_resize
+from anchorprep.trainers.base import KEEPING_PROPORTIONS, ModelFile, Needs, Paste, Trainer, data_file, require_resize
 from anchorprep.trainers.darknet_cfg import CONVOLUTIONS, Cfg, Section
 from anchorprep.trainers.syntax import commented, flat, layout_for, number, numbers
 
@@ -20,6 +20,7 @@ T = TypeVar("T")
 _DEFAULT_MAX = 200
 _ORIGINAL_MAX = {"yolo": 90, "region": 30}  # pjreddie's
 _ALEXEYAB_KEYS = {"iou_thresh", "scale_x_y", "new_coords"}  # of those that change targets
+_KEYS_BY_CLASS = {"counters_per_class", "tree"}
 _DEFAULT_CLASSES = 20
 
 
@@ -45,27 +46,47 @@ class DarknetFile(ModelFile):
             self.config = _detector(cfg, self._strides)
             if is_original:
                 self.config = _for_original(self.config, cfg)
-            self.class_count = int(cfg.heads[0].number("classes", _DEFAULT_CLASSES))
+            self.class_count = _classes(cfg.heads[0])
 
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
         return f"darknet detector train {data_file(sources, ('.data',))} {file}"
 
-    def _text_with(self, config: Config) -> str:
-        cfg, layout = Cfg(self.text), Yolo(config)
+    def warnings(self) -> list[str]:
+        cfg, found = Cfg(self.text), []
+        for head in cfg.heads:
+            before, wanted = cfg.before(head), _filters(head, len(_mask(head)), _classes(head))
+            if before.kind in CONVOLUTIONS and before.number("filters", 1) != wanted:
+                found.append(
+                    f"{self.path}: the head on line {head.line + 1} needs filters={wanted} before it, or darknet stops"
+                )
+        return found
+
+    def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
+        cfg, layout, changes = Cfg(self.text), Yolo(config or self.config), []
+
+        def mend(section: Section, key: str, old: float, new: int, why: str) -> None:
+            if new != old:
+                cfg.set(section, key, str(new))
+                changes.append(f"`{key}` from {old:g} to {new}, {why}")
+
         for head, stride in zip(cfg.heads, self._strides):
-            mask, old_mask = layout.masks[config.strides.index(stride)], _mask(head)
-            cfg.set(head, "anchors", _in_cells(layout.listed, stride) if head.kind == "region" else flat(layout.listed))
-            if len(layout.listed) != head.number("num", 1):
-                cfg.set(head, "num", str(len(layout.listed)))
-            if mask != (old_mask if head.text("mask") else list(range(len(layout.listed)))):
-                cfg.set(head, "mask", numbers(mask, ","))
-            if len(mask) != len(old_mask):
-                if cfg.before(head).kind not in CONVOLUTIONS:
-                    raise self.fault(
-                        f"no convolution feeds the head on line {head.line + 1}, so its size is fixed; leave out -k"
-                    )
-                cfg.set(cfg.before(head), "filters", str(len(mask) * _outputs_per_anchor(head)))
-        return str(cfg)
+            mask, classes = layout.masks[self.config.strides.index(stride)], needs.classes or _classes(head)
+            if config:
+                _set_anchors(cfg, head, layout.listed, mask, stride)
+            if classes != _classes(head) and (keys := head.settings.keys() & _KEYS_BY_CLASS):
+                raise self.fault(
+                    f"its `{min(keys)}` is for {_classes(head)} classes, but the data has {classes}; remove it"
+                )
+            mend(head, "classes", _classes(head), classes, "as the source declares")
+            if needs.most_boxes > (most := self.config.drop.max_boxes or 0):
+                mend(head, "max", head.number("max", most), needs.most_boxes, "for the densest image")
+
+            before, filters = cfg.before(head), _filters(head, len(mask), classes)
+            if before.kind in CONVOLUTIONS:
+                mend(before, "filters", before.number("filters", 1), filters, "to suit the head's anchors and classes")
+            elif filters != _filters(head, len(_mask(head)), _classes(head)):
+                raise self.fault(f"no convolution feeds the head on line {head.line + 1}, so its size cannot change")
+        return str(cfg), list(dict.fromkeys(changes))
 
 
 def _detector(cfg: Cfg, strides: list[int]) -> Config:
@@ -120,6 +141,11 @@ def _anchors(head: Section) -> list[Pair]:
     wanted = 2 * int(head.number("num", 1))
     if not 0 < wanted <= len(values):
         raise InputError(f"line {head.line + 1}: num={wanted // 2}, but `anchors` has {len(values)} numbers; mend one")
+    if max(_mask(head)) >= wanted // 2:
+        raise InputError(
+            f"line {head.line + 1}: num={wanted // 2}, but `mask` goes up to {max(_mask(head))} and `anchors` lists "
+            f"{len(values) // 2}; set `num` to the number of anchors, and count masks from 0"
+        )
     return listed.pairs(values[:wanted])
 
 
@@ -127,9 +153,21 @@ def _mask(head: Section) -> list[int]:
     return [int(position) for position in head.numbers("mask")] or list(range(int(head.number("num", 1))))
 
 
-def _outputs_per_anchor(head: Section) -> int:
-    box_values = 8 if head.kind == "gaussian_yolo" else head.number("coords", 4)  # a Gaussian head adds variances
-    return int(box_values + 1 + head.number("classes", _DEFAULT_CLASSES))
+def _classes(head: Section) -> int:
+    return int(head.number("classes", _DEFAULT_CLASSES))
+
+
+def _filters(head: Section, anchors: int, classes: int) -> int:
+    box_values = 8 if head.kind == "gaussian_yolo" else int(head.number("coords", 4))  # a Gaussian head adds variances
+    return anchors * (box_values + 1 + classes)
+
+
+def _set_anchors(cfg: Cfg, head: Section, anchors: list[Pair], mask: list[int], stride: int) -> None:
+    cfg.set(head, "anchors", _in_cells(anchors, stride) if head.kind == "region" else flat(anchors))
+    if len(anchors) != head.number("num", 1):
+        cfg.set(head, "num", str(len(anchors)))
+    if mask != (_mask(head) if head.text("mask") else list(range(len(anchors)))):
+        cfg.set(head, "mask", numbers(mask, ","))
 
 
 def _with_net(config: Config, cfg: Cfg) -> Config:

@@ -1,6 +1,7 @@
 """YOLOv5 and YOLOv7: read a model YAML, write it back, print its `anchors`, and take what the trainer prints."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -16,12 +17,14 @@ from anchorprep.trainers import listed
 from anchorprep.trainers.base import (
     KEEPING_PROPORTIONS,
     ModelFile,
+    Needs,
     Paste,
     Trainer,
     data_file,
     require_resize,
     yolov5_options,
 )
+from anchorprep.trainers.listed import Groups
 from anchorprep.trainers.syntax import commented, flat, flattened, nested, number, yolo_rows
 from anchorprep.trainers.yolov5_layers import head_strides
 
@@ -68,8 +71,7 @@ class Yolov5File(ModelFile):
         rows = [listed.pairs(flattened(nested(re.sub("['\"]", "", str(row))))) for row in listed_rows]
         if len(rows) != len(self._strides) or len(set(map(len, rows))) > 1:
             raise InputError(f"`anchors` must be {len(self._strides)} rows of equal length, one for each head")
-        growth = mean_area(rows[-1]) - mean_area(rows[0])
-        return rows[::-1] if growth * (self._strides[-1] - self._strides[0]) < 0 else rows
+        return rows[::-1] if _would_reverse(rows, self._strides, self.trainer) else rows
 
     def _placeholders(self, count: Any) -> list[list[Pair]]:
         if not (str(count).isdecimal() and 1 <= int(count) <= limits.ANCHORS):
@@ -79,24 +81,52 @@ class Yolov5File(ModelFile):
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
         return f"python train.py --data {data_file(sources, self.suffixes)} {yolov5_options(config, file)}"
 
-    def _text_with(self, config: Config) -> str:
+    def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
+        nodes, changes = _top_nodes(self.text), []
+        edits = self._anchor_edits(config, nodes["anchors"]) if config else []
+        if "nc" in nodes and needs.classes not in (None, self.class_count):
+            edits.append((nodes["nc"], str(needs.classes)))
+            changes.append(f"`nc` from {self.class_count} to {needs.classes}, as the source declares")
+        return _replaced(self.text, edits), changes
+
+    def _anchor_edits(self, config: Config, node: Any) -> list[tuple[Any, str]]:
         by_stride = dict(zip(config.strides, yolo_rows(config, "yolov5")))
         rows = [by_stride[stride] for stride in self._strides]
-        document: Any = yaml.compose(self.text, yaml.BaseLoader)  # its nodes know where they stand in the text
-        (node,) = (value for key, value in document.value if key.value == "anchors")
+        _require_order(rows, self._strides, self.trainer)
         values, scalars = [side for row in rows for pair in row for side in pair], _scalars(node)
-        if self.has_anchors and len(scalars) == len(values):
-            edits = list(zip(scalars, map(number, values)))
-        elif self.has_anchors and all(row.flow_style for row in node.value):
-            edits = [(old, f"[{flat(row, ', ')}]") for old, row in zip(node.value, rows)]
-        elif self.has_anchors:
+        if not self.has_anchors:
+            return [(node, "[" + ", ".join(f"[{flat(row, ', ')}]" for row in rows) + "]")]
+        if len(scalars) == len(values):
+            return list(zip(scalars, map(number, values)))
+        if not all(row.flow_style for row in node.value):
             raise self.fault("the number of anchors can change only if each row is in brackets; leave out -k")
-        else:
-            edits = [(node, "[" + ", ".join(f"[{flat(row, ', ')}]" for row in rows) + "]")]
-        text = self.text
-        for old, new in reversed(edits):
-            text = text[: old.start_mark.index] + new + text[old.end_mark.index :]
-        return text
+        return [(old, f"[{flat(row, ', ')}]") for old, row in zip(node.value, rows)]
+
+
+def _would_reverse(rows: Groups, strides: Sequence[int], trainer: str) -> bool:
+    """YOLOv5 compares the first row with the last; YOLOv7, the very first anchor with the very last."""
+    first, last = (rows[0][:1], rows[-1][-1:]) if trainer == "YOLOv7" else (rows[0], rows[-1])
+    return (mean_area(last) - mean_area(first)) * (strides[-1] - strides[0]) < 0
+
+
+def _require_order(rows: Groups, strides: Sequence[int], trainer: str) -> None:
+    if _would_reverse(rows, strides, trainer):
+        raise InputError(
+            f"{trainer} would reverse these rows, as the finest level has the larger anchors; refit with "
+            "`anchorprep kmeans --objective iou`"
+        )
+
+
+def _top_nodes(text: str) -> dict[str, Any]:
+    """Each key's value as a node, which knows where it stands in the text."""
+    document: Any = yaml.compose(text, yaml.BaseLoader)
+    return {key.value: value for key, value in document.value}
+
+
+def _replaced(text: str, edits: list[tuple[Any, str]]) -> str:
+    for node, new in sorted(edits, key=lambda edit: -edit[0].start_mark.index):
+        text = text[: node.start_mark.index] + new + text[node.end_mark.index :]
+    return text
 
 
 def _scalars(node: Any) -> list[Any]:
@@ -122,15 +152,16 @@ def read_paste(config: Config, paste: Paste) -> Config:
 
 
 def export(config: Config) -> str:
-    rows = [
-        f"  - [{flat(row, ', ')}]  # stride {stride}"
-        for row, stride in zip(yolo_rows(config, "yolov5"), config.strides)
-    ]
+    levels, strides = yolo_rows(config, "yolov5"), [stride or 0 for stride in config.strides]
+    for trainer in _DROPS:
+        _require_order(levels, strides, trainer)
+    rows = [f"  - [{flat(row, ', ')}]  # stride {stride}" for row, stride in zip(levels, strides)]
     require_resize(config, "yolov5", KEEPING_PROPORTIONS)
     advice = (
         f"Put these in the model's YAML, and train with {yolov5_options(config, 'THAT.yaml')}. "
         "Without --cfg, a checkpoint's own anchors stay. Remove any such key "
-        "from the hyp file, where it would replace these with placeholders."
+        "from the hyp file, where it would replace these with placeholders. To reparameterise YOLOv7, put them in the "
+        "deploy YAML too."
     )
     return commented(advice, "anchors:", *rows)
 

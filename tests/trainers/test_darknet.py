@@ -1,10 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from anchorprep import Encoder, InputError, load_config
-from tests.support import coco, refusal, run, summary, write, write_coco
+from tests.support import coco, refusal, run, summary, write, write_coco, write_voc, write_yolo
 
 ANCHORS = "anchors = 10,14,  23,27,  37,58,  81,82,  135,169,  344,319"
 DOWN = "[convolutional]\nfilters=16\nstride=2\n\n"
@@ -116,6 +117,7 @@ def test_settings(old, new, read, value):
     [
         ("[maxpool]\nstride=2", "[wavelet]", r"past \[wavelet\] on line 22.*--strides"),
         ("num=6", "num=9", "num=9, but `anchors` has 12"),
+        ("num=6", "num=2", "line 28: num=2, but `mask` goes up to 5"),
         ("319  # stock", "320", "differ in `anchors`"),
         ("width=416", "", "no .net. with a `width`"),
         ("width=416", "width=wide", "line 3: `width` must be numbers"),
@@ -187,8 +189,40 @@ def test_formats_of_the_output(source):
     assert "[net]" in Path("c.txt").read_text()
 
 
-def test_another_number_of_classes_is_pointed_out(source):
+STOCK = YOLOV3.replace("classes=3", "classes=80").replace("24", "255")
+
+
+@pytest.mark.parametrize("write_source", [write_coco, write_yolo])
+def test_declared_classes_are_written_into_the_file(write_source):
+    result = run("kmeans", write_source(), "-c", write("a.cfg", STOCK), "-o", "b.cfg")
+    assert re.findall(r"(?:classes|filters) ?= ?(\d+)", Path("b.cfg").read_text())[3:] == ["24", "3", "24", "3"]
+    assert "`classes` from 80 to 3" in result.err and "`filters` from 255 to 24" in result.err
+    assert "warning" not in result.err
+
+
+@pytest.mark.parametrize(
+    "source",
+    [lambda: [write_voc()], lambda: [write_yolo(names=None)], lambda: [write_coco(), "--classes", "ant,bee,grün"]],
+)
+def test_classes_that_are_only_seen_are_pointed_out(source):
     assert (
-        "has 80 classes, but the data has 3"
-        in run("kmeans", source, "-c", write("a.cfg", CFG.replace("=3", "=80"))).err
+        "has 80 classes, but the data has 3" in run("kmeans", *source(), "-c", write("a.cfg", STOCK), "-o", "b.cfg").err
     )
+    assert Path("b.cfg").read_text().count("classes=80") == 2
+
+
+def test_wrong_filters_are_mended_even_where_the_anchors_stay():
+    write("a.cfg", YOLOV3.replace("filters=24", "filters=255"))
+    assert "needs filters=24" in run("check", crowd(5), "-c", "a.cfg").err
+    assert summary("kmeans", crowd(5), "-c", "a.cfg", "-o", "b.cfg")["kept"] and Path("b.cfg").read_text() == YOLOV3
+
+
+def test_max_covers_the_densest_image():
+    assert "Raise `max`" in run("check", crowd(400), "-c", write("a.cfg", YOLOV3)).out
+    assert "`max` from 200 to 400" in run("kmeans", crowd(400), "-c", "a.cfg", "-o", "b.cfg").err
+    assert Path("b.cfg").read_text().count("max=400") == 2 and summary("check", crowd(400), "-c", "b.cfg")["lost"] == 0
+
+
+def test_a_setting_for_each_old_class_is_refused(source):
+    write("a.cfg", STOCK.replace("num=6", "num=6\ncounters_per_class=5,6"))
+    assert "counters_per_class" in refusal("kmeans", source, "-c", "a.cfg", "-o", "b.cfg")

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 import anchorprep
 from anchorprep import InputError, load_config
-from tests.support import coco, refusal, summary, write, write_coco
+from anchorprep.trainers.yolov5 import _would_reverse
+from tests.support import coco, refusal, run, summary, write, write_coco
 
 ROWS = """
   - [10,13, 16,30, 33,23]  # P3/8
@@ -55,7 +56,7 @@ def test_the_file_is_the_preset(old, new):
     ],
 )
 def test_each_trainer_drops_its_own_boxes(model, trainer, lost):
-    boxes = [("one", "ant", 0, 0, 2, 9), ("one", "ant", 0, 0, 6, 120), ("one", "ant", 0, 0, 6, 119)]
+    boxes = [("one", "ant", 0, 0, 2, 9), ("one", "ant", 0, 0, 8, 160), ("one", "ant", 0, 0, 8, 159)]
     found = summary("check", write_coco(coco({"one": (640, 640)}, boxes)), "-c", write("m.yaml", model))
     assert (found["trainer"], found["lost_reasons"]) == (trainer, lost)
 
@@ -105,3 +106,19 @@ def test_good_anchors_are_kept_byte_for_byte(source):
     assert "not an anchorprep config" in refusal(
         "kmeans", source, "-c", "m.yaml", "-o", "m.yaml", "--format", "anchorprep"
     )
+
+
+def test_declared_classes_are_written_into_the_file(source):
+    result = run("kmeans", source, "-c", write("m.yaml", MODEL.replace("nc: 3", "nc: 80")), "-o", "n.yaml")
+    assert Path("n.yaml").read_text() == MODEL and "`nc` from 80 to 3" in result.err
+
+
+def test_rows_that_the_trainer_would_reverse_are_not_written():
+    levels = "[{stride: 8, mask: [1]}, {stride: 16, mask: [0]}]"
+    write("a.yaml", f"size: 640\nresize: letterbox\nanchors: [[9, 9], [90, 90]]\nlevels: {levels}")
+    assert "would reverse these rows" in refusal("export", "a.yaml", "--to", "yolov5")
+
+
+def test_yolov7_judges_the_order_by_two_anchors_alone():
+    rows = [[(50, 50), (5, 5)], [(60, 60), (70, 70)], [(200, 200), (40, 40)]]
+    assert [_would_reverse(rows, [8, 16, 32], trainer) for trainer in ("YOLOv5", "YOLOv7")] == [False, True]

@@ -99,7 +99,7 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex, likely_boxe
     without_id = np.flatnonzero(box_id == NO_ID)
     box_id[without_id] = without_id
     return Parsed(
-        source=Source(path, "coco", None, dict(zip(class_names, categories)), [path]),
+        source=Source(path, "coco", None, dict(zip(class_names, categories)), [path], declares_classes=True),
         class_names=class_names,
         pictures=pictures,
         image_id=texts(list(map(str, ids))),

@@ -94,7 +94,7 @@ def _parse(
     pictures = ImageIndex([options.images] if options.images else beside)
     disagreement = f"{source}: its corners look 0-based, but are read as 1-based; see --voc-origin"
     return Parsed(
-        source=Source(source, "voc", origin, {}, [source, *paths, *siblings]),
+        source=Source(source, "voc", origin, {}, [source, *paths, *siblings], declares_classes=False),
         class_names=list(classes),
         pictures=pictures,
         image_id=texts(ids)[images],

@@ -71,7 +71,9 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
     namesakes = Counter(stems)
     files = [source, *listing.lists, *filter(None, [listing.names.file, *images, *labels])]
     return Parsed(
-        source=Source(source, "yolo", None, {name: index for index, name in enumerate(names)}, files),
+        source=Source(
+            source, "yolo", None, {name: index for index, name in enumerate(names)}, files, bool(listing.names.names)
+        ),
         class_names=names,
         pictures=ImageIndex([]),
         photo=texts(images),
