@@ -17,14 +17,12 @@ from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
 from anchorprep.jobs import outputs
 from anchorprep.jobs.inputs import Job
-from anchorprep.jobs.outputs import Output
+from anchorprep.jobs.outputs import Kind, Output
 from anchorprep.report.formats import picture_format
 from anchorprep.runtime import storage
 from anchorprep.trainers.base import ModelFile, Needs
 from anchorprep.trainers.loading import Detector
 from anchorprep.trainers.next_steps import next_steps
-
-_KINDS = {".cfg": outputs.DARKNET_MODEL, ".yaml": outputs.YOLOV5_MODEL}
 
 
 def kmeans(
@@ -40,7 +38,7 @@ def kmeans(
     detector = job.detector
     options.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
     plot_format, model = picture_format(plot) if plot else "", _model_to_write(detector, output, output_format)
-    files = [Output(output, _KINDS[model.suffixes[0]] if model else outputs.CONFIG), Output(plot, outputs.PLOT)]
+    files = [Output(output, _earlier_output(detector, model)), Output(plot, outputs.PLOT)]
     outputs.require_own_kind(files, overwrite)
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 
@@ -60,6 +58,7 @@ def kmeans(
         storage.write_atomic(output, data)
         for change in changes:
             job.tell("note", f"{output}: changed {change}")
+    if output and not storage.is_stream(output):
         result = replace(result, next_steps=next_steps(fit.config, model, job.sources, output))
     if plot:
         from anchorprep.report import plots
@@ -67,6 +66,13 @@ def kmeans(
         figure = plots.sweep_plot(swept) if swept else plots.shape_plot(boxes.shapes, result)
         storage.write_atomic(plot, plots.render(figure, plot_format))
     return replace(result, sweep=swept.rows, suggested_k=swept.suggested_k) if swept else result
+
+
+def _earlier_output(detector: Detector, model: ModelFile | None) -> Kind:
+    """The files that may be replaced: those that differ from the new one in no more than this command writes."""
+    if model:
+        return Kind(f"a copy of {model.path} with other anchors", model.has_copy_at)
+    return Kind("an anchorprep config of this detector and input", detector.has_config_at)
 
 
 def _needs(annotations: Annotations, config: Config) -> Needs:

@@ -6,7 +6,7 @@ part of an encoded data set.
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from anchorprep.detector.stored import MANIFEST
@@ -19,27 +19,37 @@ _SAMPLE_BYTES = 1 << 16
 
 class Kind(NamedTuple):
     noun: str
-    sign: bytes  # a regular expression that the start of such a file matches; or, for some, its end
-    has_sign_at_end: bool = False
+    test: Callable[[str], bool]  # whether the file at this path, which is not empty, is of the kind
 
 
-def _yaml_keys(*keys: str) -> bytes:
-    """At the top level of a YAML or JSON mapping, in any order."""
-    return b"".join(rb"""(?=(?:.*[\n{,])?(?:\xef\xbb\xbf)?\s*["']?%b["']?\s*:)""" % key.encode() for key in keys)
+def _signed(sign: bytes, may_be_at_end: bool = False) -> Callable[[str], bool]:
+    """For files whose start matches a regular expression."""
+
+    def has_sign(path: str) -> bool:
+        with storage.open_binary(path) as file:
+            sample = file.read(_SAMPLE_BYTES)
+            if may_be_at_end:
+                file.seek(max(file.seek(0, os.SEEK_END) - _SAMPLE_BYTES, 0))
+                sample += file.read()
+        return re.match(sign, sample, re.DOTALL) is not None
+
+    return has_sign
 
 
-CONFIG = Kind("an anchorprep config", _yaml_keys("size", "resize"))
-YOLOV5_MODEL = Kind("a YOLOv5 model file", _yaml_keys("anchors", "backbone"))
-DARKNET_MODEL = Kind("a darknet model file", rb"(.*\n)?\W*\[net(work)?\]")
-PLOT = Kind("a plot", rb"(\x89PNG|\xff\xd8|%PDF|<\?xml).*Matplotlib", has_sign_at_end=True)
-REPORT = Kind("an anchorprep report", rb"\s*<!DOCTYPE html>.*<title>anchorprep")
-BOX_LIST = Kind("a report's list of boxes", rb"\xef\xbb\xbfstatus,reason,source,")
-DECODED = Kind("a file that decode wrote", rb'\{"info":\{"description":"Decoded by anchorprep"')
-FLAT_PARQUET = Kind("a table that decode wrote", rb"PAR1.*anchorprep\.flat_table", has_sign_at_end=True)
-FLAT_CSV = Kind("a table that decode wrote", rb'\xef\xbb\xbf"source","image_id","file_name","box_id",[^\n]*,"y2"\n')
-# A summary is added to any text, but it would spoil data.
-NOTES = Kind("a text to add to", rb"(?!(\xef\xbb\xbf)?\s*(\{|\[\s*[{\[\d]|<\?xml|<annotation|<!DOCTYPE))[^\0]*\Z")
-_DATA_SUFFIXES = (".json", ".yaml", ".yml", ".xml", ".cfg", ".data", ".names", ".csv", ".py")
+def _is_prose(path: str) -> bool:
+    """A summary is added to any text, but it would spoil data."""
+    is_data = path.lower().endswith((".json", ".yaml", ".yml", ".xml", ".cfg", ".data", ".names", ".csv", ".py"))
+    sign = rb"(?!(\xef\xbb\xbf)?\s*(\{|\[\s*[{\[\d]|<\?xml|<annotation|<!DOCTYPE))[^\0]*\Z"
+    return not is_data and _signed(sign)(path)
+
+
+PLOT = Kind("a plot", _signed(rb"(\x89PNG|\xff\xd8|%PDF|<\?xml).*Matplotlib", may_be_at_end=True))
+REPORT = Kind("an anchorprep report", _signed(rb"\s*<!DOCTYPE html>.*<title>anchorprep"))
+BOX_LIST = Kind("a report's list of boxes", _signed(rb"\xef\xbb\xbfstatus,reason,source,"))
+DECODED = Kind("a file that decode wrote", _signed(rb'\{"info":\{"description":"Decoded by anchorprep"'))
+FLAT_PARQUET = Kind("a table that decode wrote", _signed(rb"PAR1.*anchorprep\.flat_table", may_be_at_end=True))
+FLAT_CSV = Kind("a table that decode wrote", _signed(rb'\xef\xbb\xbf"source","image_id","file_name",[^\n]*,"y2"\n'))
+NOTES = Kind("a text to add to", _is_prose)
 
 
 class Output(NamedTuple):
@@ -57,7 +67,7 @@ def require_own_kind(outputs: Iterable[Output], overwrite: bool) -> None:
             raise InputError(f"{path}: is a folder; name a file to write")
         if [other for other, _ in files].count(real_path) > 1:
             raise InputError(f"{path}: is named for two outputs; give each its own file")
-        if not overwrite and storage.is_file(real_path) and not is_of_kind(real_path, kind):
+        if not overwrite and storage.is_file(real_path) and not _is_of_kind(real_path, kind):
             raise InputError(f"{path}: exists, and is not {kind.noun}; choose another name, or pass --overwrite")
 
 
@@ -68,16 +78,12 @@ def require_no_input(outputs: Iterable[Output], inputs: Iterable[str]) -> None:
                 raise InputError(f"{path}: is an input, and would be overwritten; choose another name")
 
 
-def is_of_kind(path: str, kind: Kind) -> bool:
+def _is_of_kind(path: str, kind: Kind) -> bool:
     """An empty file is of every kind."""
-    with storage.open_binary(path) as file:
-        sample = file.read(_SAMPLE_BYTES)
-        if kind.has_sign_at_end:
-            file.seek(max(file.seek(0, os.SEEK_END) - _SAMPLE_BYTES, 0))
-            sample += file.read()
-    if sample and kind == NOTES and path.lower().endswith(_DATA_SUFFIXES):
+    try:
+        return not storage.size(path) or kind.test(path)
+    except InputError:  # it does not parse as one
         return False
-    return not sample or re.match(kind.sign, sample, re.DOTALL) is not None
 
 
 def _regular_files(outputs: Iterable[Output]) -> list[tuple[str, Output]]:

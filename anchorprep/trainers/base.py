@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+from anchorprep import limits
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Resize, Resizing
 from anchorprep.errors import InputError
+from anchorprep.runtime import storage
 
 KEEPING_PROPORTIONS: tuple[Resize, ...] = ("letterbox", "pad")  # these two give boxes the same shapes
 
@@ -69,6 +71,15 @@ class ModelFile(ABC):
     def warnings(self) -> list[str]:
         """What the trainer would trip over, and `rewritten` mends."""
         return []
+
+    def has_copy_at(self, path: str) -> bool:
+        """Whether that file is this one, but for what `rewritten` sets and for blank space."""
+        other = storage.read_bytes(path, limits.YAML_FILE_BYTES).decode(errors="surrogateescape")
+        return self._unwritten(other).split() == self._unwritten(self.text).split()
+
+    @abstractmethod
+    def _unwritten(self, text: str) -> str:
+        """Any text, less the values that `rewritten` sets."""
 
     @abstractmethod
     def training_command(self, config: Config, sources: list[str], file: str) -> str:

@@ -88,6 +88,13 @@ class DarknetFile(ModelFile):
                 raise self.fault(f"no convolution feeds the head on line {head.line + 1}, so its size cannot change")
         return str(cfg), list(dict.fromkeys(changes))
 
+    def _unwritten(self, text: str) -> str:
+        cfg = Cfg(text)
+        for head in cfg.heads:
+            cfg.remove(head, "anchors", "mask", "num", "classes", "max")
+            cfg.remove(cfg.before(head), "filters")
+        return str(cfg)
+
 
 def _detector(cfg: Cfg, strides: list[int]) -> Config:
     if len(cfg.heads) > 1 and any(head.kind == "region" for head in cfg.heads):

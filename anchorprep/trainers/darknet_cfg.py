@@ -62,6 +62,12 @@ class Cfg:
             line_end = "\r\n" if self._lines[section.line].endswith("\r\n") else "\n"
             self._lines[section.line] += f"{key}={value}{line_end}"
 
+    def remove(self, section: Section, *keys: str) -> None:
+        """A comment beside a key stays."""
+        for key in section.settings.keys() & keys:
+            number, setting = section.settings[key]
+            self._lines[number] = setting.string[setting.end(2) :]
+
     def before(self, head: Section) -> Section:
         return self.layers[self.layers.index(head) - 1]
 

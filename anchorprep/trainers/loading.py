@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import require_choice, whole_number
-from anchorprep.detector.config import Config
+from anchorprep.detector.config import Config, Drop
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.placement import RESIZE_MODES, SizeLike, parse_size, size_text
 from anchorprep.detector.rules import validate
@@ -31,10 +31,23 @@ class Detector(NamedTuple):
     files: tuple[str, ...] = ()  # that it was read from, unless it is a preset
     model: ModelFile | None = None  # if that file is a trainer's own
     has_anchors: bool = True  # if not, those of the config only hold places for a fit to fill
+    is_resized: bool = False  # the user asked for a size or a resize mode
 
     @property
     def trainer(self) -> str | None:
         return self.model.trainer if self.model else None
+
+    def has_config_at(self, path: str) -> bool:
+        """Whether that file is this config, but for what `kmeans` writes."""
+        own, other = self.config, parse_config(yaml_text.load(path), path)
+        rules = [(each.priors, each.matcher, each.coder) for each in (own, other)]
+        grids = [[(level.stride, level.scale_xy) for level in each.levels] for each in (own, other)]
+        return (
+            rules[0] == rules[1]
+            and grids[0] == grids[1]
+            and other.drop in (own.drop, Drop())
+            and (self.is_resized or other.resizing == own.resizing)
+        )
 
 
 def load_config(
@@ -99,7 +112,10 @@ def load_detector(
             f"{name}: the anchors were fitted at size {loaded.resizing}, and would no longer fit; refit with "
             "`anchorprep kmeans`, or pass --keep-anchors"
         )
-    return detector._replace(config=config, has_anchors=detector.has_anchors or paste is not None)
+    is_resized = size is not None or resize is not None or config.resizing != loaded.resizing
+    return detector._replace(
+        config=config, has_anchors=detector.has_anchors or paste is not None, is_resized=is_resized
+    )
 
 
 def _resized(config: Config, size: SizeLike | None, resize: str | None) -> Config:

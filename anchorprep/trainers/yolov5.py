@@ -89,6 +89,17 @@ class Yolov5File(ModelFile):
             changes.append(f"`nc` from {self.class_count} to {needs.classes}, as the source declares")
         return _replaced(self.text, edits), changes
 
+    def _unwritten(self, text: str) -> str:
+        try:
+            nodes = _top_nodes(text)
+        except (yaml.YAMLError, AttributeError, TypeError, ValueError, RecursionError):  # no YAML mapping
+            return text
+        written = [nodes[key] for key in ("anchors", "nc") if key in nodes]
+        rows = [
+            row for node in written for row in (node.value if node.id == "sequence" and not node.flow_style else [node])
+        ]
+        return _replaced(text, [(row, "") for row in rows])
+
     def _anchor_edits(self, config: Config, node: Any) -> list[tuple[Any, str]]:
         by_stride = dict(zip(config.strides, yolo_rows(config, "yolov5")))
         rows = [by_stride[stride] for stride in self._strides]

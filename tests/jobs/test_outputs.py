@@ -8,6 +8,8 @@ import pytest
 
 from tests import support
 from tests.support import ENVIRONMENT, PROGRAM, refusal, run, snapshot, summary, write
+from tests.trainers.test_darknet import CFG
+from tests.trainers.test_yolov5 import MODEL
 
 CHECK = ("check", "set.json", "-c", "yolov3")
 WRITERS = [
@@ -30,6 +32,39 @@ def test_its_own_kind_and_others(command, name):
         assert "--overwrite" in refusal(*command, write(name, content)) and Path(name).read_bytes() == content
     summary(*command, name, "--overwrite")
     assert Path(name).read_bytes() == own
+
+
+def test_a_config_replaces_only_one_of_the_same_detector(source):
+    summary("kmeans", source, "-c", "yolov3", "--size", 608, "-o", "a.yaml")
+    foreign = write("b.yaml", "augment:\n  size: 640\n  resize: letterbox\n")
+    before = snapshot(".")
+    for flags in (
+        [],
+        ["-c", "yolov3"],
+        *(["-c", name, "--size", 608] for name in ("yolov3-tiny", "yolov4", "retinanet")),
+    ):
+        assert "--overwrite" in refusal("kmeans", source, *flags, "-o", "a.yaml")
+    assert "--overwrite" in refusal("kmeans", source, "-o", foreign) and snapshot(".") == before
+    for flags in (["-c", "a.yaml"], ["-c", "yolov3", "--size", 320, "-k", 6]):
+        summary("kmeans", source, *flags, "-o", "a.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "edits"),
+    [
+        ("a.cfg", CFG, [("filters=16", "filters=32"), ("[net]", "[net]\nbatch=8"), ("# stock", "# mine")]),
+        ("a.yaml", MODEL, [("C3, [16]", "C3, [32]"), ("# P3/8", "# mine"), (MODEL, "- a\n- b"), (MODEL, "{")]),
+    ],
+    ids=["darknet", "yolov5"],
+)
+def test_a_model_file_replaces_only_a_copy_of_itself(source, name, model, edits):
+    command = ("kmeans", source, "-c", write(name, model), "-o", f"new-{name}")
+    summary(*command, "-k", 12)
+    summary(*command, "--classes", "ant")
+    for old, new in edits:
+        edited = model.replace(old, new)
+        write(f"new-{name}", edited)
+        assert "--overwrite" in refusal(*command) and Path(f"new-{name}").read_text() == edited
 
 
 def test_nothing_replaces_an_input_or_spoils_data(source):
