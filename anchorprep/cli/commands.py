@@ -118,7 +118,7 @@ def kmeans(
         model = model._replace(has_anchors=False)
     with translate.job(sources, model, reading, working) as job:
         result = kmeans(job, sweep or k, FitOptions(method, objective, seed), output, output_format, plot, overwrite)
-    text.finish(result, as_json, text.kmeans(result, bool(is_given), output, plot))
+    text.finish(result, as_json, text.kmeans(result, bool(is_given), output, plot), files=(output, plot))
 
 
 @_command(
@@ -188,7 +188,7 @@ def check(
     ) as job:
         rescue_iou, gates = translate.rescue_iou(rescuing), translate.gates(gating, fail_on_refit)
         result = check(job, val or [], rescue_iou, gates, report, markdown, overwrite)
-    text.finish(result, as_json, text.check(result, report, markdown), result.failed)
+    text.finish(result, as_json, text.check(result, report, markdown), result.failed, (report, markdown))
 
 
 @_command("verify shards --against train.json")
@@ -225,7 +225,7 @@ def decode(
     from anchorprep.jobs.decode import decode
 
     result = decode(folder, output, only_targets, overwrite)
-    text.finish(result, as_json, text.decode(result, output))
+    text.finish(result, as_json, text.decode(result, output), files=[output])
 
 
 @_command("show shards 139 --images val2017 -o picture.png")
@@ -246,7 +246,7 @@ def show(
     from anchorprep.jobs.show import show
 
     result = show(folder, image_id, source, images, output, overwrite)
-    text.finish(result, as_json, text.show(result, output))
+    text.finish(result, as_json, text.show(result, output), files=[output])
 
 
 @_command("export anchors.yaml --to darknet --round")

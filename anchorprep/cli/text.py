@@ -16,7 +16,7 @@ from typer import Exit
 from anchorprep.names import printable
 from anchorprep.report import tables
 from anchorprep.report.tables import Table
-from anchorprep.runtime.storage import naming
+from anchorprep.runtime.storage import is_stdout, naming
 
 if TYPE_CHECKING:
     from anchorprep.annotations import Reading
@@ -31,11 +31,13 @@ if TYPE_CHECKING:
 _CLASSES_NAMED, _CLASS_CHANGES_SHOWN = 8, 20
 
 
-def finish(result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence[str] = ()) -> None:
-    """Print a command's result, and end with exit code 1 if anything failed."""
+def finish(
+    result: Struct, as_json: bool, lines: Iterable[str], failed: Sequence[str] = (), files: Iterable[str | None] = ()
+) -> None:
+    """Print a command's result, and end with exit code 1 if anything failed. One of its `files` may have stdout."""
     if text := json.dumps(msgspec.to_builtins(result)) if as_json else "\n".join(lines):
         with naming("stdout"):
-            print(text, flush=True)
+            print(text, file=sys.stderr if any(map(is_stdout, files)) else sys.stdout, flush=True)
     for failure in failed:
         tell("failed", failure)
     if failed:

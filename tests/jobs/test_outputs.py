@@ -99,7 +99,7 @@ def test_stdout_is_written_to_even_where_it_is_a_file(source):
         print("before", file=log, flush=True)
         subprocess.run([*PROGRAM, *CHECK, "--markdown", "/dev/stdout"], env=ENVIRONMENT, stdout=log, check=True)
     text = Path("log").read_text()
-    assert text.startswith("before\n## anchorprep") and text.endswith("Wrote /dev/stdout\n")
+    assert text.startswith("before\n## anchorprep") and text.endswith(" |\n")
     assert run(*CHECK, "--report", os.devnull).code == 0 and not os.path.exists("/dev/null.boxes.csv")
 
 
@@ -116,3 +116,12 @@ def test_urls_that_are_not_served(source, url):
     ):
         assert f"{url}: only local paths and s3://" in refusal(*command, url)
     assert os.listdir() == [source]
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_stdout_holds_the_file_alone(source, flags):
+    summary("kmeans", source, "-o", "a.yaml")
+    result = subprocess.run(
+        [*PROGRAM, "kmeans", source, "-o", "/dev/stdout", *flags], env=ENVIRONMENT, capture_output=True
+    )
+    assert result.stdout == Path("a.yaml").read_bytes() and b"boxes" in result.stderr
