@@ -30,9 +30,10 @@ class SideRatio(_Section, tag="side_ratio", frozen=True):
 class Overlap(_Section, tag="iou", frozen=True):
     """SSD and RetinaNet: every slot above an IoU, and each box's best slot."""
 
-    best_slot: Literal["one_to_one", "first_box", "last_box", "all_ties"]
+    best_slot: Literal["one_to_one", "first_box", "last_box", "all_ties", "own_ties"]
     positive: Fraction = 0.5
     ignore: Fraction | None = None
+    min_iou: Annotated[float, Meta(ge=0, le=1)] = 0.0  # mmdet's `min_pos_iou`: a best slot below this is not forced
 
 
 class Adaptive(_Section, tag="atss", frozen=True):

@@ -65,6 +65,8 @@ def _pairing_faults(config: Config, layout: Layout) -> Iterator[str]:
         yield "the side_ratio `matcher` also picks neighbouring cells; set `scale_xy: 2` on every level"
     if isinstance(matcher, Overlap) and matcher.ignore is not None and matcher.ignore > matcher.positive:
         yield "`matcher.ignore` is the lower end of the ignored band; set it below `matcher.positive`"
+    if isinstance(matcher, Overlap) and matcher.min_iou and matcher.best_slot != "own_ties":
+        yield "`matcher.min_iou` belongs to mmdet's rule; set `best_slot: own_ties`"
 
 
 def _class_faults(config: Config) -> Iterator[str]:

@@ -39,7 +39,7 @@ _FORMS = {
     "anchors": "write pairs of positive numbers in input pixels, such as [[10, 13], [16, 30]]",
     "mask": "write positions among the config's `anchors`, from 0, such as [0, 1, 2]",
     "stride": "write a positive whole number of pixels",
-    "best_slot": "choose from one_to_one, first_box, last_box, all_ties",
+    "best_slot": "choose from one_to_one, first_box, last_box, all_ties, own_ties",
     "matcher": "write a mapping whose `type` is best_shape, side_ratio, iou or atss (docs/config.md)",
     "coder": "write a mapping whose `type` is cell or offsets (docs/config.md)",
 }

@@ -20,6 +20,7 @@ class Reason(IntEnum):
     OVER_BOX_LIMIT = 7
     TOO_SMALL = 8
     TOO_OBLONG = 9
+    BELOW_MIN_IOU = 10
 
 
 REASON_NAMES = np.array([reason.name.lower() if reason else None for reason in Reason], object)

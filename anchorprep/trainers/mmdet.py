@@ -3,7 +3,8 @@
 import numpy as np
 from msgspec.structs import replace
 
-from anchorprep.detector.config import Config
+from anchorprep.arrays import Floats
+from anchorprep.detector.config import Config, Overlap
 from anchorprep.detector.layouts.atss import Atss
 from anchorprep.detector.layouts.listed import at_ratios
 from anchorprep.detector.layouts.retinanet import RetinaNet
@@ -14,6 +15,7 @@ from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
     commented,
+    first_number,
     flattened,
     layout_for,
     numbers,
@@ -23,8 +25,10 @@ from anchorprep.trainers.syntax import (
     value_of,
     yolo_rows,
 )
+from anchorprep.trainers.torchvision import is_rpn, with_sizes_and_ratios
 
 _IN_PROPORTION = 0.02  # torchvision's stock sizes are cut to whole pixels, and so differ this much between levels
+_RPN_MIN_IOU = 0.3
 
 
 def export(config: Config) -> str:
@@ -38,6 +42,11 @@ def export(config: Config) -> str:
         "inherits one, add _delete_=True: `scales` is refused beside an inherited `octave_base_scale`. "
         f"Resize to scale={config.resizing.size} with keep_ratio=True."
     )
+    if isinstance(config.matcher, Overlap):
+        advice += (
+            f" In its assigner, set min_pos_iou={config.matcher.min_iou:g}: boxes whose best IoU is under a higher "
+            "value get no target."
+        )
     settings = f"    strides={config.strides},", f"    scales=[{numbers(scales)}],", f"    ratios=[{numbers(ratios)}],"
     return commented(advice, "dict(", "    type='AnchorGenerator',", *settings, ")")
 
@@ -73,30 +82,57 @@ def _scales_and_ratios(config: Config) -> tuple[list[float], list[float]]:
 
 
 def read_paste(config: Config, paste: Paste) -> Config:
+    """A config may override part of its base's generator. The rest stays as -c has it."""
     text = paste.text
     strides = flattened(value_of("strides", text) or [])
-    if value_of("ratios", text) is None:
+    if config.matches_by_shape and value_of("base_sizes", text):
         return listed.with_items(config, value_of("base_sizes", text) or [], paste.units or "pixels", strides)
+    if not isinstance(layout := layout_of(config), Atss):
+        layout = layout_for(config, RetinaNet, "mmdet", "retinanet")
     if strides:
         require_strides(config, strides)
-    if value_of("octave_base_scale", text) is None:
-        scales = np.array(numbers_of("scales", text))
-    else:
-        count = min(int(numbers_of("scales_per_octave", text)[0]), 16)
-        scales = numbers_of("octave_base_scale", text)[0] * 2 ** (np.arange(count) / count)
-    ratios = numbers_of("ratios", text)
+    ratios = numbers_of("ratios", text) if value_of("ratios", text) is not None else _scales_and_ratios(config)[1]
     bases = flattened(value_of("base_sizes", text) or []) or [stride or 1 for stride in config.strides]
     if len(bases) != len(config.levels) or min(ratios) <= 0:
         raise InputError("`base_sizes` must have a number for each level, and `ratios` must be positive")
-    if isinstance(layout := layout_of(config), Atss):
-        return layout.with_groups(
-            [[pair for scale in scales for pair in at_ratios(base * scale, np.array(ratios))] for base in bases]
+    sizes = np.outer(bases, _pasted_scales(config, text))
+    if isinstance(layout, Atss):
+        config = layout.with_groups(
+            [[pair for size in row for pair in at_ratios(size, np.array(ratios))] for row in sizes]
         )
-    levels = [
-        replace(level, sizes=tuple((base * scales).round(2).tolist()), ratios=tuple(ratios))
-        for level, base in zip(config.levels, bases)
-    ]
-    return layout_for(config, RetinaNet, "mmdet", "retinanet").with_levels(levels)
+    else:
+        config = with_sizes_and_ratios(
+            config, "mmdet", list(map(tuple, sizes.round(2).tolist())), [tuple(ratios)] * len(bases)
+        )
+    return _with_assigner(config, text)
 
 
-TRAINER = Trainer("mmdet", export, r"\b(base_sizes|ratios)['\"]?\s*[=:]", read_paste)
+def _pasted_scales(config: Config, text: str) -> Floats:
+    if value_of("scales", text) is not None:
+        return np.array(numbers_of("scales", text))
+    own = _scales_and_ratios(config)[0]
+    count = min(int(first_number("scales_per_octave", text, len(own))), 16)
+    scales: Floats = first_number("octave_base_scale", text, own[0]) * 2 ** (np.arange(count) / count)
+    return scales
+
+
+def _with_assigner(config: Config, text: str) -> Config:
+    """mmdet's MaxIoUAssigner. In a two-stage config, the first one is the region proposal network's."""
+    if not isinstance(own := config.matcher, Overlap):
+        return config
+    usual_min_iou = own.min_iou if own.best_slot == "own_ties" else _RPN_MIN_IOU if is_rpn(config) else 0
+    matcher = Overlap(
+        "own_ties",
+        positive=first_number("pos_iou_thr", text, own.positive),
+        ignore=first_number("neg_iou_thr", text, own.ignore or 0) or None,
+        min_iou=first_number("min_pos_iou", text, usual_min_iou),
+    )
+    return replace(config, matcher=matcher)
+
+
+TRAINER = Trainer(
+    "mmdet",
+    export,
+    r"\b(base_sizes|ratios|scales|octave_base_scale|scales_per_octave|min_pos_iou)['\"]?\s*[=:]",
+    read_paste,
+)

@@ -126,6 +126,10 @@ def numbers_of(key: str, text: str) -> list[float]:
     return values
 
 
+def first_number(key: str, text: str, default: float) -> float:
+    return default if value_of(key, text) is None else numbers_of(key, text)[0]
+
+
 def rows_of(key: str, text: str, levels: int) -> list[tuple[float, ...]]:
     """A list for each level. One list alone serves them all."""
     numbers_of(key, text)

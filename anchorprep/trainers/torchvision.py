@@ -24,7 +24,11 @@ from anchorprep.trainers.syntax import (
     wrong_level_count,
 )
 
-RPN_THRESHOLD = 0.7  # a region proposal network asks more of a match than RetinaNet's 0.5
+_RPN_THRESHOLD = 0.7  # a region proposal network asks more of a match than RetinaNet's 0.5
+
+
+def is_rpn(config: Config) -> bool:
+    return isinstance(config.matcher, Overlap) and config.matcher.positive >= _RPN_THRESHOLD
 
 
 def export(config: Config) -> str:
@@ -34,8 +38,7 @@ def export(config: Config) -> str:
         layout_for(config, RetinaNet, "torchvision", "retinanet, faster-rcnn, ssd300 or ssdlite"), "torchvision"
     )
     require_resize(config, "torchvision", ("shortest",))
-    is_rpn = isinstance(config.matcher, Overlap) and config.matcher.positive >= RPN_THRESHOLD
-    owner, keyword = ("model.rpn", "rpn_anchor_generator") if is_rpn else ("model", "anchor_generator")
+    owner, keyword = ("model.rpn", "rpn_anchor_generator") if is_rpn(config) else ("model", "anchor_generator")
     short, long = sorted(config.resizing.size)
     advice = (
         f"Build the model with min_size={short}, max_size={long}, and assign this to {owner}.anchor_generator. The _v2 "

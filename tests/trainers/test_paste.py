@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from anchorprep import InputError, load_config
+from anchorprep.detector.config import Overlap
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.loading import load_detector
 
@@ -75,7 +77,10 @@ def test_stock_settings_of_the_trainers_of_sizes_and_ratios():
         "anchor_generator=dict(type='AnchorGenerator', scales=[8], ratios=[0.5, 1.0, 2.0], strides=[4, 8, 16, 32, 64]),"
     )
     detectron2 = "SIZES: [[32], [64], [128], [256], [512]]  # one each\nASPECT_RATIOS: [[0.5, 1.0, 2.0]]"
-    assert pasted("faster-rcnn", mmdet) == pasted("faster-rcnn", detectron2) == load_config("faster-rcnn")
+    assert pasted("faster-rcnn", detectron2) == load_config("faster-rcnn")
+    assert pasted("faster-rcnn", mmdet) == replace(
+        load_config("faster-rcnn"), matcher=Overlap("own_ties", 0.7, 0.3, 0.3)
+    )
     octaves = pasted("retinanet", "octave_base_scale=4, scales_per_octave=3, ratios=[0.5, 1, 2]")
     assert octaves.levels[0].sizes == (32, 40.32, 50.8)
     automl = pasted("efficientdet", "num_scales: 3\naspect_ratios: [1.0, 4.0]\nanchor_scale: 3")

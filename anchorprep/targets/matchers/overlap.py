@@ -33,11 +33,10 @@ _FEW_BOXES = 400  # for these, finding every box's best IoU costs less than a se
 
 
 class OverlapMatcher(Matcher):
-    no_claim = Reason.OVERLAPS_NO_ANCHOR
-
     def __init__(self, rule: Overlap, priors: Priors) -> None:
         self._priors, self._rule, self._windows = priors, rule, Windows(priors)
-        self._positive = np.float32(rule.positive)
+        self.no_claim = Reason.BELOW_MIN_IOU if rule.min_iou else Reason.OVERLAPS_NO_ANCHOR
+        self._positive, self._min_iou = np.float32(rule.positive), np.float32(rule.min_iou)
         self._lowest = np.float32(rule.positive if rule.ignore is None else rule.ignore)  # below this is background
 
     def candidates(self, boxes: Boxes) -> Candidates:
@@ -45,7 +44,7 @@ class OverlapMatcher(Matcher):
 
     def appraise(self, boxes: Boxes) -> Appraisal:
         best = self._windows.best_iou(boxes)
-        return Appraisal(best, best >= self._positive, best > 0)
+        return Appraisal(best, best >= self._positive, (best > 0) & (best >= min(self._min_iou, self._positive)))
 
     def match(self, boxes: Boxes) -> Match:
         if self._rule.best_slot == "one_to_one":
@@ -55,8 +54,11 @@ class OverlapMatcher(Matcher):
         if self._rule.best_slot == "all_ties":
             return self._with_all_ties(pairs, boxes)
         ties = pairs.take(best_ties(pairs))
-        claims = ties.take(winners(ties.box, lambda rows: -ties.key[rows]))  # each box claims its first best slot
-        precedence = claims.box if self._rule.best_slot == "last_box" else -claims.box
+        if self._rule.best_slot == "own_ties":
+            claims = ties.where(ties.iou >= self._min_iou)
+        else:
+            claims = ties.take(winners(ties.box, lambda rows: -ties.key[rows]))  # each box claims its first best slot
+        precedence = -claims.box if self._rule.best_slot == "first_box" else claims.box
         return self._with_forced(pairs, claims.take(winners(claims.key, precedence.take)))
 
     def _above_background(self, boxes: Boxes) -> Pairs:
@@ -76,7 +78,7 @@ class OverlapMatcher(Matcher):
         return Pairs.join([pairs, best._replace(box=rows.take(best.box))])
 
     def _with_forced(self, pairs: Pairs, forced: Pairs) -> Match:
-        """`forced` has at most one slot for each box, and overrides the thresholds' choice."""
+        """`forced` has each slot at most once, and overrides the thresholds' choice."""
         won = best_per_slot(pairs)
         keys, iou = pairs.key.take(won), pairs.iou.take(won)
         is_positive, is_free = iou >= self._positive, ~contains(np.sort(forced.key), keys)

@@ -44,6 +44,9 @@ def _by_overlap(rule, iou):
     elif rule.best_slot in ("first_box", "last_box"):
         claims = list(enumerate(iou.argmax(axis=0)))
         positive |= {slot: box for box, slot in (claims if rule.best_slot == "last_box" else claims[::-1])}
+    elif rule.best_slot == "own_ties":
+        for box in np.flatnonzero(iou.max(axis=0) >= np.float32(rule.min_iou)):
+            positive |= dict.fromkeys(np.flatnonzero(iou[:, box] == iou[:, box].max()), box)
     else:
         positive |= {slot: owner[slot] for slot in np.flatnonzero((iou == iou.max(axis=0)).any(axis=1))}
     return set(positive.items()), set(np.flatnonzero(best >= np.float32(rule.ignore or 2))) - set(positive)

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from anchorprep import Encoder, load_config
+from anchorprep.detector.config import Overlap
+from tests.support import coco, summary, write_coco
 from tests.targets.matchers import plain
 
 CASES = [
@@ -17,6 +20,8 @@ CASES = [
     ("retinanet", (288, 160)),
     ("retinanet", 32),
     ("faster-rcnn", (224, 96)),
+    (replace(load_config("faster-rcnn"), matcher=Overlap("own_ties", 0.7, 0.3, min_iou=0.3)), (224, 96)),
+    (replace(load_config("retinanet"), matcher=Overlap("own_ties", 0.5, 0.4)), (288, 160)),
     ("ssdlite", (320, 200)),
     ("efficientdet", (192, 160)),
     ("atss", (352, 224)),
@@ -63,3 +68,11 @@ def test_many_images_at_once_get_what_each_gets_alone(name):
     together, alone = encoder.encode(images), [encoder.encode([boxes]) for boxes in images]
     for column in ("target_box", "level", "grid_y", "grid_x", "anchor", "iou", "ignore_slots"):
         assert getattr(together, column).tolist() == np.concatenate([getattr(each, column) for each in alone]).tolist()
+
+
+def test_mmdets_rpn_forces_no_match_under_its_least_iou():
+    boxes = [("one", "ant", 100, 100, 117, 117), ("one", "ant", 200, 200, 218, 218)]  # IoU 0.28 and 0.32 with 32 × 32
+    source = write_coco(coco({"one": (800, 800)}, boxes))
+    assert summary("check", source, "-c", "faster-rcnn")["lost"] == 0
+    for paste, lost in (("scales=[8]", {"below_min_iou": 1}), ("scales=[8], min_pos_iou=0.1", {})):
+        assert summary("check", source, "-c", "faster-rcnn", "--anchors", paste)["lost_reasons"] == lost
