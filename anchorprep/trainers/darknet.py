@@ -1,5 +1,6 @@
 """Darknet: read a .cfg file, write it back, and print or take its [yolo] and [region] blocks."""
 
+import re
 from collections.abc import Callable
 from itertools import chain
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from anchorprep.detector.config import BestShape, CellCoder, Config, Drop, Level, Pair
+from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.detector.placement import Resize
 from anchorprep.errors import InputError, about
@@ -21,6 +23,7 @@ _DEFAULT_MAX = 200
 _ORIGINAL_MAX = {"yolo": 90, "region": 30}  # pjreddie's
 _ALEXEYAB_KEYS = {"iou_thresh", "scale_x_y", "new_coords"}  # of those that change targets
 _KEYS_BY_CLASS = {"counters_per_class", "tree"}
+_MOST_CELLS = 100  # calc_anchors is given a size up to this in cells, for a [region] layer
 _DEFAULT_CLASSES = 20
 
 
@@ -192,11 +195,17 @@ def _in_cells(anchors: list[Pair], stride: int) -> str:
 
 
 def read_paste(config: Config, paste: Paste) -> Config:
-    cfg = Cfg(paste.text)
+    cfg = Cfg(re.sub(r",(?=\s*(width|height)\s*=)", "\n", paste.text))  # calc_anchors prints these on one line
     cfg.heads = [head for head in cfg.heads if "anchors" in head.settings]
     if not cfg.heads:
         raise InputError("found no `anchors =` line; paste the [yolo] or [region] blocks")
     config = _with_net(config, cfg)
+    if "num_of_clusters" in paste.text and max(config.size) <= _MOST_CELLS:
+        stride = layout_of(config).largest_stride
+        config, paste = (
+            replace(config, size=(config.size[0] * stride, config.size[1] * stride)),
+            Paste(paste.text, "cells"),
+        )
     values = _same_in_all(cfg, "anchors", lambda head: head.numbers("anchors"))
     anchors = _anchors(cfg.heads[0]) if "num" in cfg.heads[0].settings else listed.pairs(values)
     if cfg.heads[0].kind == "region":

@@ -3,8 +3,14 @@
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.retinanet import RetinaNet
 from anchorprep.trainers.base import Paste, Trainer, require_resize
-from anchorprep.trainers.syntax import commented, layout_for, lists, require_equal_levels, rows_of
-from anchorprep.trainers.torchvision import with_sizes_and_ratios
+from anchorprep.trainers.syntax import (
+    commented,
+    layout_for,
+    lists,
+    require_equal_levels,
+    rows_of,
+    with_sizes_and_ratios,
+)
 
 
 def export(config: Config) -> str:
@@ -32,4 +38,4 @@ def read_paste(config: Config, paste: Paste) -> Config:
     return with_sizes_and_ratios(config, "detectron2", sizes, ratios)
 
 
-TRAINER = Trainer("detectron2", export, r"\b(SIZES|ASPECT_RATIOS)\b", read_paste)
+TRAINER = Trainer("detectron2", export, r"\b(SIZES|ASPECT_RATIOS|_BASE_|META_ARCHITECTURE)\b", read_paste)

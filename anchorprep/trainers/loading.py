@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -164,5 +165,18 @@ def _read_file(path: str, strides: tuple[int, ...] | None, is_original_darknet: 
 
         model = Yolov5File(path, data, document, strides)
     else:
+        _refuse_another_trainers(path, document, data.decode(errors="replace"))
         return Detector(parse_config(document, path), (path,))
     return Detector(model.config, (path,), model, model.has_anchors)
+
+
+def _refuse_another_trainers(path: str, document: object, text: str) -> None:
+    """Only darknet's and YOLOv5's files settle the whole detector. Others inherit much from files and code."""
+    if isinstance(document, dict) and not document.keys() & {"size", "resize", "levels"}:
+        from anchorprep.trainers.table import trainer_of
+
+        if trainer := trainer_of(text):
+            raise InputError(
+                f"{path}: this looks like a config of {trainer.name}; give -c the preset of its detector, and the "
+                f'file\'s anchors as --anchors "$(cat {shlex.quote(path)})"'
+            )

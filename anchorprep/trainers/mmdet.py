@@ -23,9 +23,10 @@ from anchorprep.trainers.syntax import (
     require_equal_levels,
     require_strides,
     value_of,
+    with_sizes_and_ratios,
     yolo_rows,
 )
-from anchorprep.trainers.torchvision import is_rpn, with_sizes_and_ratios
+from anchorprep.trainers.torchvision import is_rpn
 
 _IN_PROPORTION = 0.02  # torchvision's stock sizes are cut to whole pixels, and so differ this much between levels
 _RPN_MIN_IOU = 0.3

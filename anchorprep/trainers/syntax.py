@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from textwrap import wrap
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from anchorprep.detector.config import Config, Pair
 from anchorprep.detector.layouts.base import Layout
+from anchorprep.detector.layouts.retinanet import RetinaNet
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.layouts.yolo import Yolo
 from anchorprep.errors import InputError
@@ -14,6 +17,7 @@ from anchorprep.errors import InputError
 L = TypeVar("L", bound=Layout)
 Nested = list["float | Nested"]
 
+LevelRows = list[tuple[float, ...]]
 _DEEPEST = 8  # a printed tensor has up to six levels of brackets
 _LARGEST = 1e6
 
@@ -103,11 +107,13 @@ def value_of(key: str, text: str) -> Nested | None:
     """What follows `key=` or `key:`, up to the next word: the items of a list, or one number. None without the key."""
     if not (found := re.search(rf"\b{key}['\"]?\s*[=:]", text := without_comments(text))):
         return None
-    value = re.split(r"['\"]|\[?\b[A-Za-z_]{2,}|[{}!]", text[found.end() :], maxsplit=1)[0]
+    value = _balanced(re.split(r"['\"]|\[?\b[A-Za-z_]{2,}|[{}!]", text[found.end() :], maxsplit=1)[0])
     if re.match(r"\s*-\s", value):  # YAML's rows
         value = "".join(f"[{row}]" for row in re.split(r"(?<!\S)-\s", value)[1:])
-    items = nested(_balanced(value))
-    return items[0] if len(items) == 1 and isinstance(items[0], list) else items
+    repeat = re.search(r"(?<=[\])])\s*\*\s*(\d\d?)[\s,]*\Z", value)  # as in Python's ((0.5, 1, 2),) * 5
+    items = nested(value[: repeat.start()] if repeat else value)
+    items = items[0] if len(items) == 1 and isinstance(items[0], list) else items
+    return items * int(repeat[1]) if repeat else items
 
 
 def _balanced(text: str) -> str:
@@ -130,20 +136,23 @@ def first_number(key: str, text: str, default: float) -> float:
     return default if value_of(key, text) is None else numbers_of(key, text)[0]
 
 
-def rows_of(key: str, text: str, levels: int) -> list[tuple[float, ...]]:
-    """A list for each level. One list alone serves them all."""
+def rows_of(key: str, text: str, levels: int, one_serves_all: bool = True) -> LevelRows | None:
+    """A list for each level, or None without the key. A bare list of numbers serves every level."""
+    if (items := value_of(key, text)) is None:
+        return None
     numbers_of(key, text)
-    items = value_of(key, text) or []
-    rows = [tuple(flattened(row)) for row in items] if isinstance(items[0], list) else [tuple(flattened(items))]
-    if len(rows) not in (1, levels):
+    if not isinstance(items[0], list):
+        return [tuple(flattened(items))] * levels
+    rows = [tuple(flattened(row)) for row in items] * (levels if one_serves_all and len(items) == 1 else 1)
+    if len(rows) != levels:
         raise wrong_level_count(len(rows), levels)
-    return rows if len(rows) == levels else rows * levels
+    return rows
 
 
 def wrong_level_count(pasted: int, levels: int) -> InputError:
     return InputError(
-        f"these are for {pasted} levels, but the config has {levels}; give -c the trainer's own file, or a preset with "
-        f"{pasted} levels"
+        f"these are for {pasted} level{'s' * (pasted != 1)}, but the config has {levels}; give -c the trainer's own file, or a preset with "
+        "that many"
     )
 
 
@@ -154,3 +163,18 @@ def require_strides(config: Config, strides: Sequence[float]) -> None:
         raise InputError(
             f"these are for the strides {numbers(strides)}, but the config has {config.strides}; change -c"
         )
+
+
+def with_sizes_and_ratios(config: Config, trainer: str, sizes: LevelRows | None, ratios: LevelRows | None) -> Config:
+    """Where one of the two is not given, the levels keep their own."""
+    layout = layout_for(config, RetinaNet, trainer, "retinanet or faster-rcnn")
+    if sizes and len(sizes) != len(config.levels):
+        raise wrong_level_count(len(sizes), len(config.levels))
+    return layout.with_levels(
+        [
+            replace(
+                level, sizes=sizes[index] if sizes else level.sizes, ratios=ratios[index] if ratios else level.ratios
+            )
+            for index, level in enumerate(config.levels)
+        ]
+    )

@@ -8,11 +8,11 @@ from anchorprep.detector.config import Config, Pair
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import darknet, detectron2, effdet, keras, listed, mmdet, mmyolo, paddle, torchvision, yolov5
-from anchorprep.trainers.base import Paste
+from anchorprep.trainers.base import Paste, Trainer
 from anchorprep.trainers.syntax import without_comments
 
 # A paste goes to the first whose sign it shows.
-_MODULES = (darknet, paddle, detectron2, effdet, torchvision, mmdet, yolov5, mmyolo, keras)
+_MODULES = (darknet, paddle, detectron2, effdet, keras, torchvision, mmdet, yolov5, mmyolo)
 TRAINERS = {module.TRAINER.name: module.TRAINER for module in _MODULES}
 
 
@@ -28,10 +28,15 @@ def export(config: Config, name: str, whole_pixels: bool | None = None) -> str:
 
 def with_pasted_anchors(config: Config, paste: Paste) -> Config:
     """The config with the anchors, and any masks and size, that the text states. It is not yet validated."""
-    text = without_comments(paste.text)
-    readers = (each.read_paste for each in TRAINERS.values() if each.sign and re.search(each.sign, text))
+    trainer = trainer_of(paste.text)
     with about("--anchors"):
-        return replace((next(readers, None) or listed.read_list)(config, paste), fitted=False)
+        return replace(((trainer and trainer.read_paste) or listed.read_list)(config, paste), fitted=False)
+
+
+def trainer_of(text: str) -> Trainer | None:
+    """The one in whose syntax the text is."""
+    code = without_comments(text)
+    return next((each for each in TRAINERS.values() if each.sign and re.search(each.sign, code)), None)
 
 
 def _in_whole_pixels(config: Config) -> Config:

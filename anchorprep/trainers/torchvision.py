@@ -1,5 +1,6 @@
 """torchvision: the AnchorGenerator of RetinaNet and Faster R-CNN, and the DefaultBoxGenerator of the SSDs."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from anchorprep.detector.layouts.table import layout_of
 from anchorprep.errors import InputError
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
+    LevelRows,
     commented,
     layout_for,
     lists,
@@ -21,6 +23,7 @@ from anchorprep.trainers.syntax import (
     require_strides,
     rows_of,
     value_of,
+    with_sizes_and_ratios,
     wrong_level_count,
 )
 
@@ -70,13 +73,22 @@ def _default_boxes(layout: Ssd) -> str:
 
 
 def read_paste(config: Config, paste: Paste) -> Config:
-    text, count = paste.text, len(config.levels)
-    ratios = rows_of("aspect_ratios", text, count)
-    if value_of("sizes", text) is not None:
-        return with_sizes_and_ratios(config, "torchvision", rows_of("sizes", text, count), ratios)
+    count = len(config.levels)
+    text = re.sub(r"\*\s*len\([\w.]+\)", f"* {count}", paste.text.replace("anchor_sizes", "sizes"))
+    ratios = rows_of("aspect_ratios", text, count, one_serves_all=False)
+    if "DefaultBoxGenerator" in text or value_of("scales", text):
+        return _with_default_boxes(config, text, ratios or [level.ratios for level in config.levels])
+    if (sizes := rows_of("sizes", text, count, one_serves_all=False)) is None:
+        raise InputError("found no `sizes=`; paste the AnchorGenerator with its arguments named and written out")
+    if not isinstance((value_of("sizes", text) or [])[0], list):  # torchvision gives each level one of these
+        sizes = [(size,) for size in sizes[0]]
+    return with_sizes_and_ratios(config, "torchvision", sizes, ratios)
+
+
+def _with_default_boxes(config: Config, text: str, ratios: LevelRows) -> Config:
     layout, scales = layout_for(config, Ssd, "DefaultBoxGenerator", "ssd300 or ssdlite"), numbers_of("scales", text)
-    if len(scales) != count + 1:
-        raise wrong_level_count(len(scales) - 1, count)
+    if len(scales) != len(config.levels) + 1:
+        raise wrong_level_count(len(scales) - 1, len(config.levels))
     if bool(steps := value_of("steps", text)) != layout.has_one_size:
         raise InputError("a DefaultBoxGenerator with `steps` goes with -c ssd300, and one without with -c ssdlite")
     if steps:
@@ -85,14 +97,6 @@ def read_paste(config: Config, paste: Paste) -> Config:
     return layout.with_levels([replace(level, sizes=sizes, ratios=row) for level, sizes, row in levels])
 
 
-def with_sizes_and_ratios(
-    config: Config, trainer: str, sizes: list[tuple[float, ...]], ratios: list[tuple[float, ...]]
-) -> Config:
-    levels = [
-        replace(level, sizes=own_sizes, ratios=own_ratios)
-        for level, own_sizes, own_ratios in zip(config.levels, sizes, ratios)
-    ]
-    return layout_for(config, RetinaNet, trainer, "retinanet or faster-rcnn").with_levels(levels)
-
-
-TRAINER = Trainer("torchvision", export, r"(?<!\w)(AnchorGenerator|DefaultBoxGenerator)\(|\bsizes\s*=", read_paste)
+TRAINER = Trainer(
+    "torchvision", export, r"(?<!\w)(AnchorGenerator|DefaultBoxGenerator)\(|\b(anchor_)?sizes\s*=", read_paste
+)

@@ -5,6 +5,7 @@ from anchorprep import InputError, load_config
 from anchorprep.detector.config import Overlap
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.loading import load_detector
+from tests.support import write
 
 SIX = "10,14,  23,27,  37,58,  81,82,  135,169,  344,319"
 NINE = "10,13, 16,30, 33,23, 30,61, 62,45, 59,119, 116,90, 156,198, 373,326"
@@ -100,14 +101,59 @@ def test_stock_settings_of_the_trainers_of_sizes_and_ratios():
         ("yolov3", f"{NINE}, 400,400, 500,500, 600,600", "4 levels of 3, or 3 levels of 4"),
         ("yolov3", "- [10,14, 23,27]\n- [81,82, 135,169]", "for 2 levels, but the config has 3"),
         ("yolov3-tiny", "- [10,14, 23,27]  # P3/8\n- [81,82, 135,169]  # P4/16", "strides 8, 16"),
-        ("yolov3-tiny", f"[yolo]\nmask=1,2,3\nanchors={SIX}", "for 1 levels"),
+        ("yolov3-tiny", f"[yolo]\nmask=1,2,3\nanchors={SIX}", "for 1 level,"),
         ("yolov3-tiny", f"[yolo]\nmask=1,2,9\nanchors={SIX}", "some of the 6 anchors"),
         ("retinanet", SIX, "no plain list"),
+        ("retinanet", "AnchorGenerator(sizes=((8, 16),), aspect_ratios=((1,),))", "for 1 level, but the config has 5"),
         ("retinanet", "SIZES: !!python/object/apply:eval ['[[x] for x in [32]]']\nASPECT_RATIOS: [[1]]", "written out"),
-        ("yolov3", "AnchorGenerator(sizes=((32,),), aspect_ratios=((1,),))", "-c retinanet"),
-        ("ssd300", "DefaultBoxGenerator(aspect_ratios=[[2]], scales=[.1, .2, .3, .4, .5, .6, .7])", "ssdlite"),
+        ("yolov3", "AnchorGenerator(sizes=(8, 16, 32), aspect_ratios=(1,))", "-c retinanet"),
+        ("ssd300", "DefaultBoxGenerator(aspect_ratios=[[2]] * 6, scales=[.1, .2, .3, .4, .5, .6, .7])", "ssdlite"),
     ],
 )
 def test_unclear_pastes_are_refused(preset, text, message):
     with pytest.raises(InputError, match=f"--anchors.*{message}"):
         pasted(preset, text)
+
+
+@pytest.mark.parametrize(
+    ("preset", "text", "sizes", "ratios"),
+    [
+        ("faster-rcnn", "rpn_head=dict(anchor_generator=dict(scales=[3, 6]))", (12, 24), (0.5, 1, 2)),
+        ("faster-rcnn", "anchor_generator=dict(ratios=[1, 3])", (32,), (1, 3)),
+        ("retinanet", "octave_base_scale=2", (16, 20.16, 25.4), (0.5, 1, 2)),
+        ("faster-rcnn", "_BASE_: a.yaml\nMODEL:\n  ANCHOR_GENERATOR:\n    ASPECT_RATIOS: [[1, 3]]", (32,), (1, 3)),
+        (
+            "retinanet",
+            "Ratios: [9]\nScales: [9]\nFinal\nRatios: [0.25, 4]\nScales: [0.5, 1]\nDone: 3",
+            (16, 32),
+            (0.25, 4),
+        ),
+        ("retinanet", "[anchor_parameters]\nsizes = 8 16 32 64 99\nratios = 1 3\nscales = 1 2", (8, 16), (1, 3)),
+        ("faster-rcnn", "AnchorGenerator(sizes=(8, 16, 32, 64, 99), aspect_ratios=(1, 3))", (8,), (1, 3)),
+        ("faster-rcnn", "AnchorGenerator(sizes=((8, 12),) * 5, aspect_ratios=((1, 3),) * 5)", (8, 12), (1, 3)),
+        (
+            "faster-rcnn",
+            "anchor_sizes = ((8,), (16,), (32,), (64,), (99,))\naspect_ratios = ((1, 3),) * len(anchor_sizes)",
+            (8,),
+            (1, 3),
+        ),
+    ],
+)
+def test_the_finest_level_of_pasted_sizes_and_ratios(preset, text, sizes, ratios):
+    finest = pasted(preset, text).levels[0]
+    assert (finest.sizes, finest.ratios) == (sizes, ratios)
+
+
+def test_calc_anchors_states_the_size_in_pixels_or_in_cells():
+    assert pasted("yolov3", f" num_of_clusters = 9, width = 608, height = 352\n\nanchors = {NINE}").size == (608, 352)
+    region = pasted("yolov2", " num_of_clusters = 2, width = 19, height = 11\nanchors = 1.5,2, 3,4")
+    assert (region.size, region.levels[0].anchors) == ((608, 352), ((48, 64), (96, 128)))
+
+
+@pytest.mark.parametrize(
+    ("text", "trainer"),
+    [("_BASE_: a.yaml", "detectron2"), ("YOLOv3Head:\n  anchor_masks: [[0]]", "paddle"), ("num_scales: 3", "effdet")],
+)
+def test_another_trainers_config_is_named_with_the_way_to_use_it(text, trainer):
+    with pytest.raises(InputError, match=rf"config of {trainer}.*--anchors \"\$\(cat 'a b.yaml'\)"):
+        load_config(write("a b.yaml", text))
