@@ -260,6 +260,9 @@ def export(
     whole_pixels: Annotated[
         bool | None, Option("--round/--no-round", help="Whole pixels; by default for paddle alone.")
     ] = None,
+    as_function: Annotated[
+        bool, Option("--function", help="For torchvision and effdet: print a function that builds the model.")
+    ] = False,
     detector: DetectorOptions,
     as_json: AsJson = False,
 ) -> None:
@@ -267,5 +270,7 @@ def export(
     from anchorprep.cli import text, translate
     from anchorprep.jobs.export import export
 
-    result = export(translate.detector(config, detector).config, to, whole_pixels)
+    result = export(translate.detector(config, detector).config, to, whole_pixels, as_function)
+    if to == "keras":  # its file has no room for a comment
+        text.tell("note", "these anchors are for an input of {}x{}".format(*result.size))
     text.finish(result, as_json, [result.text])

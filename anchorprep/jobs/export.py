@@ -3,13 +3,16 @@
 from msgspec import Struct
 
 from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Resize, Size
 from anchorprep.trainers import table
 
 
 class Exported(Struct, frozen=True):
     trainer: str
     text: str
+    size: Size
+    resize: Resize
 
 
-def export(config: Config, trainer: str, whole_pixels: bool | None) -> Exported:
-    return Exported(trainer, table.export(config, trainer, whole_pixels))
+def export(config: Config, trainer: str, whole_pixels: bool | None, as_function: bool) -> Exported:
+    return Exported(trainer, table.export(config, trainer, whole_pixels, as_function), config.size, config.resize)

@@ -25,6 +25,9 @@ class Trainer(NamedTuple):
     sign: str | None = None  # a regular expression that marks a paste as being in this trainer's syntax
     read_paste: Callable[[Config, Paste], Config] | None = None
     whole_pixels_only: bool = False
+    builder: Callable[[Config], str | None] | None = (
+        None  # Python that builds the model, if checkpoints lack the anchors
+    )
 
 
 class Needs(NamedTuple):

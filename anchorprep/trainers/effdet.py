@@ -9,13 +9,15 @@ from anchorprep.errors import InputError
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
-    commented,
+    NO_ANCHORS_IN_CHECKPOINTS,
     flattened,
     layout_for,
     numbers,
     numbers_of,
+    python_function,
     require_strides,
     value_of,
+    with_builder,
     wrong_level_count,
 )
 
@@ -24,6 +26,21 @@ _MOST_LEVEL = 20
 
 
 def export(config: Config) -> str:
+    advice = f"Pass this to update() of the config from get_efficientdet_config. {NO_ANCHORS_IN_CHECKPOINTS}"
+    return with_builder(advice, _builder(config), _settings(config))
+
+
+def _builder(config: Config) -> str:
+    body = [
+        "config = get_efficientdet_config(name)",
+        f"config.update({_settings(config)})",
+        "return create_model_from_config(config, num_classes=num_classes, **options)",
+    ]
+    imports = "from effdet import create_model_from_config, get_efficientdet_config"
+    return python_function(imports, 'num_classes, name="tf_efficientdet_d0", **options', body)
+
+
+def _settings(config: Config) -> str:
     layout_for(config, EfficientDet, "effdet", "efficientdet")
     strides, scale_counts = np.array(config.strides), {level.scales_per_octave for level in config.levels}
     lowest = int(strides[0]).bit_length() - 1
@@ -35,21 +52,15 @@ def export(config: Config) -> str:
         raise InputError("effdet doubles the stride and the anchors from each level to the next; refit -c efficientdet")
     require_resize(config, "effdet", KEEPING_PROPORTIONS[::-1])
     width, height = config.resizing.usual_input
-    advice = (
-        "Pass this to update() of the config from get_efficientdet_config, before you build the model from it. "
-        "The head, the labeller and the decoder all read that config."
-    )
-    return commented(
-        advice,
-        "dict(",
+    lines = [
         f"    image_size=({height}, {width}),",
         f"    min_level={lowest},",
         f"    max_level={lowest + len(strides) - 1},",
         f"    num_scales={scale_counts.pop()},",
         f"    anchor_scale={_ANCHOR_SCALE},",
         f"    aspect_ratios=[{', '.join(f'({numbers(pair / _ANCHOR_SCALE)})' for pair in in_strides[0])}],",
-        ")",
-    )
+    ]
+    return "\n".join(["dict(", *lines, ")"])
 
 
 def read_paste(config: Config, paste: Paste) -> Config:
@@ -80,4 +91,4 @@ def read_paste(config: Config, paste: Paste) -> Config:
     return replace(layout.with_levels(levels), size=(int(sides[-1]), int(sides[0])))  # the height comes first
 
 
-TRAINER = Trainer("effdet", export, r"\b(num_scales|anchor_scale)\b", read_paste)
+TRAINER = Trainer("effdet", export, r"\b(num_scales|anchor_scale)\b", read_paste, builder=_builder)

@@ -34,7 +34,7 @@ _RPN_MIN_IOU = 0.3
 
 def export(config: Config) -> str:
     if isinstance(layout_of(config), Yolo):
-        advice = "Use this as model.bbox_head.anchor_generator."
+        advice = f"Use this as model.bbox_head.anchor_generator, and resize to scale={config.resizing.size}."
         return commented(advice, yolo_generator(config, "mmdet", "YOLOAnchorGenerator", coarse_first=True))
     scales, ratios = _scales_and_ratios(config)
     require_resize(config, "mmdet", ("shortest",))

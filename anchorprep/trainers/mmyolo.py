@@ -7,7 +7,10 @@ from anchorprep.trainers.syntax import commented
 
 
 def export(config: Config) -> str:
-    advice = "Use this as model.bbox_head.prior_generator, and turn off YOLOAutoAnchorHook if the config has it."
+    advice = (
+        f"Use this as model.bbox_head.prior_generator, with img_scale={config.resizing.size}, and turn off "
+        "YOLOAutoAnchorHook if the config has it."
+    )
     return commented(advice, yolo_generator(config, "mmyolo", "mmdet.YOLOAnchorGenerator", coarse_first=False))
 
 

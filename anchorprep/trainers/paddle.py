@@ -11,7 +11,12 @@ def export(config: Config) -> str:
     layout = layout_for(config, Yolo, "paddle", "yolov3")
     require_resize(config, "paddle", ("stretch",))
     keys = f"anchors: {lists(layout.listed, ',')}", f"anchor_masks: {lists(layout.masks[::-1], ',')}"
-    return commented("Set both keys in YOLOv3Head and in Gt2YoloTarget.", *keys)
+    width, height = config.resizing.size
+    advice = (
+        f"Set both keys in YOLOv3Head and in Gt2YoloTarget. They suit a target_size of [{height}, {width}], height "
+        "first: centre the training sizes on it."
+    )
+    return commented(advice, *keys)
 
 
 def read_paste(config: Config, paste: Paste) -> Config:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from textwrap import wrap
+from textwrap import indent, wrap
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -20,6 +20,9 @@ Nested = list["float | Nested"]
 LevelRows = list[tuple[float, ...]]
 _DEEPEST = 8  # a printed tensor has up to six levels of brackets
 _LARGEST = 1e6
+NO_ANCHORS_IN_CHECKPOINTS = (
+    "A checkpoint holds no anchors, so build the model in the same way for training and before you load one."
+)
 
 
 def number(value: float) -> str:
@@ -41,6 +44,19 @@ def lists(rows: Iterable[Iterable[float]], between: str = ", ") -> str:
 
 def commented(advice: str, *lines: str) -> str:
     return "\n".join([*(f"# {line}" for line in wrap(advice, 110, break_on_hyphens=False)), *lines])
+
+
+def python_function(imports: str, parameters: str, body: list[str]) -> str:
+    statements = indent("\n".join(body), "    ")
+    return f"{imports}\n\n\ndef build_model({parameters}):\n{statements}"
+
+
+def with_builder(advice: str, builder: str | None, expression: str) -> str:
+    """The function stands in the comment, so that the text remains one expression."""
+    if builder is None:
+        return commented(advice, expression)
+    comment = [f"# {line}".rstrip() for line in ("", *builder.splitlines())]
+    return commented(f"{advice} This function does so; --function prints it alone.", *comment, expression)
 
 
 def layout_for(config: Config, kind: type[L], trainer: str, preset: str) -> L:

@@ -16,13 +16,16 @@ _MODULES = (darknet, paddle, detectron2, effdet, keras, torchvision, mmdet, yolo
 TRAINERS = {module.TRAINER.name: module.TRAINER for module in _MODULES}
 
 
-def export(config: Config, name: str, whole_pixels: bool | None = None) -> str:
+def export(config: Config, name: str, whole_pixels: bool | None = None, as_function: bool = False) -> str:
     trainer = TRAINERS[name]
     if whole_pixels is False and trainer.whole_pixels_only:
         raise InputError(f"{name} takes only whole pixels; leave out --no-round")
-    text: str = trainer.export(config)  # its own refusals come first
+    trainer.export(config)  # its own refusals come first
     if whole_pixels or trainer.whole_pixels_only:
-        text = trainer.export(_in_whole_pixels(config))
+        config = _in_whole_pixels(config)
+    text: str | None = trainer.builder and trainer.builder(config) if as_function else trainer.export(config)
+    if text is None:
+        raise InputError("--function is for effdet, and for the levels of torchvision's stock models; leave it out")
     return text
 
 

@@ -10,19 +10,23 @@ from anchorprep.detector.config import Config, Overlap
 from anchorprep.detector.layouts.retinanet import RetinaNet
 from anchorprep.detector.layouts.ssd import Ssd
 from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.yaml_form import parse_config, preset_path
 from anchorprep.errors import InputError
+from anchorprep.runtime import yaml_text
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
+    NO_ANCHORS_IN_CHECKPOINTS,
     LevelRows,
-    commented,
     layout_for,
     lists,
     numbers,
     numbers_of,
+    python_function,
     require_equal_levels,
     require_strides,
     rows_of,
     value_of,
+    with_builder,
     with_sizes_and_ratios,
     wrong_level_count,
 )
@@ -35,21 +39,22 @@ def is_rpn(config: Config) -> bool:
 
 
 def export(config: Config) -> str:
+    generator, owner = _generator(config), "model.rpn" if is_rpn(config) else "model"
+    advice = (
+        f"Assign this to {owner}.anchor_generator, in a model for an input of {config.resizing} whose head has "
+        f"{numbers(layout_of(config).counts)} anchors per cell. {NO_ANCHORS_IN_CHECKPOINTS}"
+    )
+    return with_builder(advice, _builder(config), generator)
+
+
+def _generator(config: Config) -> str:
     if isinstance(layout := layout_of(config), Ssd):
         return _default_boxes(layout)
-    require_equal_levels(
-        layout_for(config, RetinaNet, "torchvision", "retinanet, faster-rcnn, ssd300 or ssdlite"), "torchvision"
-    )
+    layout = layout_for(config, RetinaNet, "torchvision", "retinanet, faster-rcnn, ssd300 or ssdlite")
+    require_equal_levels(layout, "torchvision")
     require_resize(config, "torchvision", ("shortest",))
-    owner, keyword = ("model.rpn", "rpn_anchor_generator") if is_rpn(config) else ("model", "anchor_generator")
-    short, long = sorted(config.resizing.size)
-    advice = (
-        f"Build the model with min_size={short}, max_size={long}, and assign this to {owner}.anchor_generator. The _v2 "
-        f"builders refuse the {keyword} keyword. Unless {owner}.head already has {layout.counts[0]} anchors per "
-        "cell, build a new one for that number."
-    )
     sizes, ratios = _tuples(level.sizes for level in config.levels), _tuples(level.ratios for level in config.levels)
-    return commented(advice, f"AnchorGenerator(\n    sizes=(\n{sizes}    ),\n    aspect_ratios=(\n{ratios}    ),\n)")
+    return f"AnchorGenerator(\n    sizes=(\n{sizes}    ),\n    aspect_ratios=(\n{ratios}    ),\n)"
 
 
 def _tuples(rows: Iterable[Sequence[float]]) -> str:
@@ -65,11 +70,46 @@ def _default_boxes(layout: Ssd) -> str:
     lines = [f"    aspect_ratios={lists(level.ratios for level in levels)},", f"    scales=[{numbers(scales)}],"]
     if layout.has_one_size:
         lines.append(f"    steps={layout.config.strides},")
-    advice = (
-        "The builders make their own generator, so assign this to model.anchor_generator afterwards. The head must "
-        f"have {numbers(layout.counts)} anchors per cell."
+    return "\n".join(["DefaultBoxGenerator(", *lines, ")"])
+
+
+def _builder(config: Config) -> str | None:
+    """For the levels of torchvision's stock models. Of the others, only the user knows the backbone."""
+    layout, generator = layout_of(config), _generator(config)
+    preset = "ssd300" if layout.name == "ssd" else "faster-rcnn" if is_rpn(config) else layout.name
+    stock = layout_of(parse_config(yaml_text.load(preset_path(preset)), preset))
+    has_stock_head, anchors = layout.counts == stock.counts, layout.counts[0]
+    if config.strides != stock.config.strides or (isinstance(layout, Ssd) and not has_stock_head):
+        return None
+
+    sizes = f"min_size={min(config.size)}, max_size={max(config.size)}"
+    if isinstance(layout, Ssd):
+        model = "ssd300_vgg16" if layout.has_one_size else "ssdlite320_mobilenet_v3_large"
+        lines = [
+            f"model = detection.{model}(num_classes=num_classes, **options)",
+            f"model.transform.fixed_size = {config.size}",
+            f"model.anchor_generator = {generator}",
+        ]
+    elif is_rpn(config):
+        lines = [
+            f"model = detection.fasterrcnn_resnet50_fpn({sizes}, **options)",
+            f"model.rpn.anchor_generator = {generator}",
+            *([] if has_stock_head else [f"model.rpn.head = detection.rpn.RPNHead(256, {anchors})"]),
+            "model.roi_heads.box_predictor = detection.faster_rcnn.FastRCNNPredictor(1024, num_classes)",
+        ]
+    else:
+        heads = "model.head.{}_head = detection.retinanet.RetinaNet{}Head(256, {})".format
+        lines = [
+            f"model = detection.retinanet_resnet50_fpn({sizes}, **options)",
+            f"model.anchor_generator = {generator}",
+            *([] if has_stock_head else [heads("regression", "Regression", anchors)]),
+            heads("classification", "Classification", f"{anchors}, num_classes"),
+        ]
+    imports = (
+        "from torchvision.models import detection\n"
+        f"from torchvision.models.detection.anchor_utils import {generator.partition('(')[0]}"
     )
-    return commented(advice, "DefaultBoxGenerator(", *lines, ")")
+    return python_function(imports, "num_classes, **options", [*lines, "return model"])
 
 
 def read_paste(config: Config, paste: Paste) -> Config:
@@ -98,5 +138,9 @@ def _with_default_boxes(config: Config, text: str, ratios: LevelRows) -> Config:
 
 
 TRAINER = Trainer(
-    "torchvision", export, r"(?<!\w)(AnchorGenerator|DefaultBoxGenerator)\(|\b(anchor_)?sizes\s*=", read_paste
+    "torchvision",
+    export,
+    r"(?<!\w)(AnchorGenerator|DefaultBoxGenerator)\(|\b(anchor_)?sizes\s*=",
+    read_paste,
+    builder=_builder,
 )

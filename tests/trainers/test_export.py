@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 
+from anchorprep import Encoder
 from tests.support import refusal, run, summary
 
 FLAT = "10,13,  16,30,  33,23,  30,61,  62,45,  59,119,  116,90,  156,198,  373,326"
@@ -146,3 +147,47 @@ def test_anchors_fitted_under_another_resize_mode_are_refused(source, preset, fi
 def test_keras_tiny_has_masks_of_its_own():
     assert "anchor 0 would get no target" in refusal("export", "yolov3-tiny", "--to", "keras")
     assert export("yolov4-tiny", "keras").startswith("10,14,  23,27")
+
+
+@pytest.mark.parametrize(
+    ("preset", "trainer"),
+    [
+        *(("yolov3", name) for name in ("darknet", "yolov5", "mmdet", "mmyolo", "keras", "paddle")),
+        *(("retinanet", name) for name in ("torchvision", "detectron2", "mmdet")),
+        ("ssdlite", "torchvision"),
+        ("efficientdet", "effdet"),
+    ],
+)
+def test_every_export_states_its_input(preset, trainer):
+    result = run("export", preset, "--to", trainer, "--size", 896)
+    assert "896" in result.out + result.err
+
+
+def test_the_function_is_the_one_in_the_comment():
+    for config, trainer in (("retinanet", "torchvision"), ("efficientdet", "effdet")):
+        function = export(config, trainer, "--function")
+        assert compile(function, "model.py", "exec").co_names[-1] == "build_model"
+        assert function in re.sub(r"(?m)^# ?", "", export(config, trainer))
+    assert "--function is for" in refusal("export", "yolov3", "--to", "darknet", "--function")
+
+
+@pytest.mark.parametrize(
+    ("preset", "flags"),
+    [
+        ("retinanet", []),
+        ("retinanet", ["-k", 30]),
+        ("faster-rcnn", ["-k", 30]),
+        ("ssdlite", ["--size", "320x256"]),
+        ("ssd300", []),
+    ],
+)
+def test_the_built_model_has_the_fitted_anchors(source, preset, flags):
+    torch = pytest.importorskip("torch")
+    size = [] if "ssd" in preset else ["--size", 128]
+    summary("kmeans", source, "-c", preset, "--objective", "iou", "-o", "a.yaml", *flags, *size)
+    exec(export("a.yaml", "torchvision", "--function"), module := {})
+    model, used = module["build_model"](4, weights_backbone=None).eval(), []
+    getattr(model, "rpn", model).anchor_generator.register_forward_hook(lambda _, __, anchors: used.extend(anchors))
+    with torch.no_grad():
+        model([torch.zeros(3, 128, 128)])
+    np.testing.assert_allclose(used[0], Encoder("a.yaml").anchors, atol=1e-3)
