@@ -1,5 +1,6 @@
 """Run one command, and choose the exit code."""
 
+import shlex
 import sys
 import traceback
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typer.main import get_command
 
 from anchorprep.cli.commands import app
 from anchorprep.cli.grammar import repeated
-from anchorprep.errors import InputError
+from anchorprep.errors import InputError, MissingOption
 from anchorprep.names import printable
 
 ERROR, INTERRUPTED = 2, 130  # 1 is for a failed gate alone, so that a CI job can tell the two apart
@@ -24,6 +25,9 @@ def main(arguments: Sequence[str]) -> int:
         return _end(INTERRUPTED, "interrupted") if stop.code == INTERRUPTED else int(stop.code or 0)
     except KeyboardInterrupt:
         return _end(INTERRUPTED, "interrupted")
+    except MissingOption as error:
+        command = shlex.join(["anchorprep", *arguments, *error.option])
+        return _end(ERROR, f"error: {printable(str(error))}, and run:\n  {printable(command)}")
     except (InputError, OSError) as error:
         return _end(ERROR, f"error: {printable(str(error))}")
     except MemoryError:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from anchorprep import limits
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Resize, Resizing
-from anchorprep.errors import InputError
+from anchorprep.errors import InputError, MissingOption
 from anchorprep.runtime import storage
 
 KEEPING_PROPORTIONS: tuple[Resize, ...] = ("letterbox", "pad")  # these two give boxes the same shapes
@@ -91,14 +91,17 @@ class ModelFile(ABC):
     def fault(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")
 
-    def settled_strides(self, found: list[float | None], given: tuple[int, ...] | None, unknown: str) -> list[int]:
-        """The heads' strides in the file's order. `unknown` names the layer that hides any of them."""
-        if given is not None and len(given) != len(found):
-            raise self.fault(f"has {len(found)} heads, but --strides gives {len(given)}")
-        strides = [int(stride) for stride in given or found if stride is not None and stride >= 1 and stride % 1 == 0]
-        if len(strides) < len(found):
-            raise self.fault(
-                f"cannot tell the heads' strides{unknown}; give them in the file's order, as --strides 8,16,32"
+    def settled_strides(self, likely: list[float], given: tuple[int, ...] | None, hidden_by: str | None) -> list[int]:
+        """The heads' strides in the file's order. `hidden_by` names the layer that leaves them in doubt."""
+        if given is not None and len(given) != len(likely):
+            raise self.fault(f"has {len(likely)} heads, but --strides gives {len(given)}")
+        strides = [int(stride) for stride in given or likely if stride >= 1 and stride % 1 == 0]
+        if given is None and (hidden_by or len(strides) < len(likely)):
+            guess = strides if len(set(strides)) == len(likely) else [8 << level for level in range(len(likely))]
+            raise MissingOption(
+                f"{self.path}: cannot tell the heads' strides past {hidden_by or 'its layers'}. Check that "
+                "they are, in the file's order",
+                ["--strides", ",".join(map(str, guess))],
             )
         if len(set(strides)) < len(strides):
             raise self.fault(f"two heads have one stride ({strides}), which anchorprep cannot model; see --strides")

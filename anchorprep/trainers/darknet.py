@@ -43,8 +43,9 @@ class DarknetFile(ModelFile):
             raise self.fault("has no [net] with a `width` and `height`; for part of a file, use a preset and --anchors")
         with about(path):
             found = cfg.head_strides()
-        unknown = next((f" past [{layer.kind}] on line {layer.line + 1}" for layer in cfg.unknown_layers()), "")
-        self._strides = self.settled_strides(found, strides, unknown)
+            likely = list(filter(None, found)) if all(found) else _usual_strides(cfg)
+        unknown = next((f"[{layer.kind}] on line {layer.line + 1}" for layer in cfg.unknown_layers()), "its layers")
+        self._strides = self.settled_strides(likely, strides, None if all(found) else unknown)
         with about(path):
             self.config = _detector(cfg, self._strides)
             if is_original:
@@ -97,6 +98,12 @@ class DarknetFile(ModelFile):
             cfg.remove(head, "anchors", "mask", "num", "classes", "max")
             cfg.remove(cfg.before(head), "filters")
         return str(cfg)
+
+
+def _usual_strides(cfg: Cfg) -> list[float]:
+    """The head with the last anchors has 32, and each one before it half as much."""
+    last_anchors = [max(_mask(head), default=0) for head in cfg.heads]
+    return [32 / 2 ** sum(other > own for other in last_anchors) for own in last_anchors]
 
 
 def _detector(cfg: Cfg, strides: list[int]) -> Config:

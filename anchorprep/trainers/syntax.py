@@ -167,8 +167,8 @@ def rows_of(key: str, text: str, levels: int, one_serves_all: bool = True) -> Le
 
 def wrong_level_count(pasted: int, levels: int) -> InputError:
     return InputError(
-        f"these are for {pasted} level{'s' * (pasted != 1)}, but the config has {levels}; give -c the trainer's own file, or a preset with "
-        "that many"
+        f"these are for {pasted} level{'s' * (pasted != 1)}, but the config has {levels}; give -c the trainer's own "
+        "file, or a preset with that many"
     )
 
 

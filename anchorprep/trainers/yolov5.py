@@ -45,8 +45,10 @@ class Yolov5File(ModelFile):
         if "anchors" not in document:
             raise self.fault("has no `anchors`; anchor-free models, such as YOLOv8 and later, have none to fit")
         with about(path):
-            found, unknown = head_strides([*document["backbone"], *document["head"]])
-        self._strides = self.settled_strides(found, strides, unknown)
+            likely, module = head_strides([*document["backbone"], *document["head"]])
+        if module and sorted(likely) == sorted(listed.commented_strides(_anchors_text(self.text))):
+            module = None  # the layers and the comments beside the anchors agree
+        self._strides = self.settled_strides(likely, strides, module and f"the module {module!r}")
         modules = {str(layer[2]) for layer in (*document["backbone"], *document["head"])}
         self.trainer = "YOLOv7" if modules & _YOLOV7_MODULES else "YOLOv5"
         self.class_count = int(classes) if (classes := str(document.get("nc"))).isdecimal() else None
@@ -126,6 +128,11 @@ def _require_order(rows: Groups, strides: Sequence[int], trainer: str) -> None:
             f"{trainer} would reverse these rows, as the finest level has the larger anchors; refit with "
             "`anchorprep kmeans --objective iou`"
         )
+
+
+def _anchors_text(text: str) -> str:
+    node = _top_nodes(text)["anchors"]
+    return text[node.start_mark.index : node.end_mark.index]
 
 
 def _top_nodes(text: str) -> dict[str, Any]:

@@ -1,13 +1,24 @@
-"""The strides of a YOLOv5 or YOLOv7 model, from the [from, number, module, arguments] rows of its YAML file."""
+"""The strides of a YOLOv5 or YOLOv7 model, from the [from, number, module, arguments] rows of its YAML file.
+
+Forks add blocks of their own, whose strides the file does not state. But the inputs of a Concat have one stride. In
+log2, that is a linear equation in the unknown strides, and those equations often settle the heads'.
+"""
 
 import re
+from math import log2
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from anchorprep.arrays import Floats
 from anchorprep.errors import InputError
 
 _HEAD = re.compile(r"I?(Aux)?Detect|I?Segment|IBin|IKeypoint")
+_JOIN = re.compile(r"(?i)\w*(concat|shortcut|add|bifpn)\w*|Chuncat")
+_FEWEST_CHANNELS = 8  # a block's smaller arguments may be strides
+_MOST_LAYERS = 1000
 _UNSTRIDED = re.compile(
-    r"C3\w*|C2f|SPP\w*|GhostSPP\w*|\w*CSP\w*|Bottleneck|Concat|Shortcut|Chuncat|Foldcut|TransformerBlock|"
+    r"C3\w*|C2f|SPP\w*|GhostSPP\w*|\w*CSP\w*|Bottleneck|Foldcut|TransformerBlock|"
     r"nn\.(BatchNorm2d|ZeroPad2d|Identity)"
 )
 
@@ -42,24 +53,36 @@ _STRIDED = {
 }
 
 
-def head_strides(layers: list[Any]) -> tuple[list[float | None], str]:
-    """The strides of the layers that the head reads, or None if hidden; and the first module that hides any."""
-    strides: list[float | None] = []
-    unknown = ""
+class HeadStrides(NamedTuple):
+    likely: list[float]  # in the head's order
+    hidden_by: str | None  # the block that leaves them in doubt, if one does
+
+
+def head_strides(layers: list[Any]) -> HeadStrides:
+    """Each log2 stride is a row of coefficients: first its known part, and then how often it passes each block."""
+    if len(layers) > _MOST_LAYERS:
+        raise InputError(f"has over {_MOST_LAYERS:,} layers; is this the right file?")
+    terms = np.eye(len(layers) + 1)
+    strides: list[Floats] = []
+    joins = [0 * terms[0]]  # rows that must come to 0
+    blocks: dict[tuple[str, ...], int] = {}  # an unknown module with its settings → its term
+    guess = terms[0].copy()
     try:
         for sources, repeats, module, arguments in layers:
-            inputs = [
-                strides[int(source)] if strides else 1
-                for source in (sources if isinstance(sources, list) else [sources])
-            ]
-            if _HEAD.fullmatch(module):
-                return inputs[
-                    : len(inputs) // 2
-                ] if "Aux" in module else inputs, unknown  # the rest feed auxiliary heads
+            if _HEAD.fullmatch(module) or (len(strides) == len(layers) - 1 and "anchors" in arguments):
+                heads = [strides[source] for source in _head_sources(sources, module, layers)]
+                return _solved(np.array(heads), np.array(joins), guess, [key[0] for key in blocks])
+            first, *others = (strides[source] if strides else 0 * terms[0] for source in _numbers(sources))
+            if _JOIN.fullmatch(module):
+                joins += [other - first for other in others]
             factor = _factor(module, arguments)
-            if factor is None or (factor != 1 and int(repeats) > 1):  # repeats depend on `depth_multiple`
-                unknown, factor = unknown or f" past the module {module!r}", None
-            strides.append(None if factor is None or inputs[0] is None else inputs[0] * factor)
+            if factor is not None and (factor == 1 or int(repeats) == 1):  # repeats depend on `depth_multiple`
+                strides.append(first + log2(factor) * terms[0])
+                continue
+            settings = (str(each) for each in arguments if (_whole(each) or 0) < _FEWEST_CHANNELS)
+            term = blocks.setdefault((module, str(sources) if others else "", *settings), len(blocks) + 1)
+            guess[term] = "2" in arguments
+            strides.append(first + terms[term])
     except (ValueError, TypeError, IndexError, ZeroDivisionError):
         raise InputError(
             f"layer {len(strides)} is not [from, number, module, arguments], as in YOLOv5's files"
@@ -67,8 +90,31 @@ def head_strides(layers: list[Any]) -> tuple[list[float | None], str]:
     raise InputError("has no Detect layer, so it is no anchor-based detector")
 
 
+def _numbers(sources: Any) -> list[int]:
+    return list(map(int, sources if isinstance(sources, list) else [sources]))
+
+
+def _head_sources(sources: Any, module: str, layers: list[Any]) -> list[int]:
+    if not sources:  # in YOLOv5's first files, Detect reads the output convolutions, last first
+        return [number for number, layer in enumerate(layers) if "nc" in str(layer[3]) and layer[2] == "nn.Conv2d"][
+            ::-1
+        ]
+    return _numbers(sources[: len(sources) // 2] if "Aux" in module else sources)  # the rest feed auxiliary heads
+
+
+def _solved(heads: Floats, joins: Floats, guess: Floats, modules: list[str]) -> HeadStrides:
+    """What the joins leave open stays as it was guessed."""
+    inverse = np.linalg.pinv(joins[:, 1:])
+    terms = guess - np.append(0, inverse @ (joins @ guess))
+    is_open = ~np.isclose(heads[:, 1:] @ inverse @ joins[:, 1:], heads[:, 1:]).all(axis=0)
+    if not np.allclose(joins @ terms, 0):  # the file contradicts itself
+        is_open = heads[:, 1:].any(axis=0)
+    likely = 2 ** (heads @ terms).clip(-20, 20)
+    return HeadStrides(likely.round(6).tolist(), modules[is_open.argmax()] if is_open.any() else None)
+
+
 def _factor(module: str, arguments: list[Any]) -> float | None:
-    if _UNSTRIDED.fullmatch(module):
+    if _UNSTRIDED.fullmatch(module) or _JOIN.fullmatch(module):
         return 1
     if module in ("nn.MaxPool2d", "nn.AvgPool2d"):  # the stride, or else the kernel's size
         return _whole(arguments[:2][-1])

@@ -115,7 +115,7 @@ def test_settings(old, new, read, value):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("[maxpool]\nstride=2", "[wavelet]", r"past \[wavelet\] on line 22.*--strides"),
+        ("[maxpool]\nstride=2", "[wavelet]", r"past \[wavelet\] on line 22.*--strides 32,16"),
         ("num=6", "num=9", "num=9, but `anchors` has 12"),
         ("num=6", "num=2", "line 28: num=2, but `mask` goes up to 5"),
         ("319  # stock", "320", "differ in `anchors`"),

@@ -1,4 +1,6 @@
 import os
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -64,12 +66,12 @@ def test_each_trainer_drops_its_own_boxes(model, trainer, lost):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("MP", "Wavelet", "past the module 'Wavelet'.*--strides"),
+        ("MP", "Wavelet", "past the module 'Wavelet'.*--strides 4,8,16"),
         ("[16, 3, 2]", "[16, 3, \"open('ran', 'w')\"]", "--strides"),
         (f"anchors:{ROWS}", "", "anchor-free"),
         (ROWS, " 3", "only a count.*--anchors"),
         ("[3, 7, 5]", "[7, 5]", "2 rows"),
-        ("Detect", "Classify", "no Detect layer"),
+        ("Detect, [nc, anchors]", "Classify, [nc]", "no Detect layer"),
         ("[-1, 3, C3, [16]]", "[-1, C3]", "layer 3 is not"),
     ],
 )
@@ -122,3 +124,29 @@ def test_rows_that_the_trainer_would_reverse_are_not_written():
 def test_yolov7_judges_the_order_by_two_anchors_alone():
     rows = [[(50, 50), (5, 5)], [(60, 60), (70, 70)], [(200, 200), (40, 40)]]
     assert [_would_reverse(rows, [8, 16, 32], trainer) for trainer in ("YOLOv5", "YOLOv7")] == [False, True]
+
+
+WITHOUT_COMMENTS = re.sub(r"  # P.*", "", MODEL)
+
+
+@pytest.mark.parametrize(
+    ("model", "edits"),
+    [
+        (MODEL, {"Detect": "Decoupled_Detect"}),
+        (WITHOUT_COMMENTS, {"DownC, [16]": "Wavelet, [16]"}),  # the Concat settles it
+        (WITHOUT_COMMENTS, {"nn.Upsample, [None, 2, 'nearest']": "CARAFE, [3, 5]"}),
+        (WITHOUT_COMMENTS, {"DownC, [16]": "Wavelet, [64, 1]", "MP, []": "Wavelet, [16, 1]"}),  # one block, used twice
+        (MODEL, {"C3, [16]": "CBAM, [16]", "MP, []": "Shuffle, [16, 2]"}),  # its arguments and the comments agree
+    ],
+)
+def test_custom_blocks_are_read_where_the_file_leaves_one_answer(model, edits):
+    for old, new in edits.items():
+        model = model.replace(old, new)
+    assert load_config(write("m.yaml", model)).levels == load_config("yolov5").levels
+
+
+def test_otherwise_the_refusal_is_the_command_to_run(source):
+    write("my model.yaml", WITHOUT_COMMENTS.replace("C3, [16]", "CBAM, [16]"))
+    command = refusal("check", source, "-c", "my model.yaml").splitlines()[-1]
+    assert command == "  anchorprep check set.json -c 'my model.yaml' --strides 8,16,32"
+    assert summary(*shlex.split(command)[1:])["strides"] == [8, 16, 32]
