@@ -7,7 +7,16 @@ from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 
 WHAT_IS_READ = "anchorprep reads COCO JSON, Pascal VOC XML and YOLO text labels"
-KITTI, CVAT_XML = "KITTI labels", "CVAT's own XML"
+KITTI, DOTA, CVAT_XML = "KITTI labels", "DOTA labels", "CVAT's own XML"
+_LABEL_STUDIO, _LABELME, _VIA = "Label Studio's own JSON", "LabelMe's JSON", "the JSON of VIA"
+_WAYS = {
+    DOTA: "convert it with DOTA2COCO.py, from DOTA_devkit",
+    KITTI: "convert it to COCO with Datumaro or FiftyOne",
+    CVAT_XML: 'export it from CVAT as "COCO 1.0"',
+    _LABEL_STUDIO: "export it from Label Studio as COCO",
+    _LABELME: "convert it with `globox convert FOLDER coco.json --format labelme --save_fmt coco --coco_auto_ids`",
+    _VIA: "export it from VIA as COCO",
+}
 
 _HEAD_BYTES = 1 << 14
 _FILES_SAMPLED = 200
@@ -20,12 +29,13 @@ _KINDS = (
     (rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF", "an image"),
     (rb"(<\?.*?\?>\s*)?<annotations[\s>]", CVAT_XML),
     (rb'\[.*"coordinates"', "CreateML's JSON"),
-    (rb'\[.*"(result|original_width|file_upload)"', "Label Studio's own JSON"),
+    (rb'\[.*"(result|original_width|file_upload)"', _LABEL_STUDIO),
     (rb'\[.*"(box2d|labels)"', "BDD100K's or Scalabel's JSON"),
-    (rb'\{(?!.*"(images|annotations|categories)").*"(shapes|imagePath)"', "LabelMe's JSON"),
-    (rb'\{(?!.*"(images|annotations|categories)").*"(_via_\w+|shape_attributes)"', "the JSON of VIA"),
+    (rb'\{(?!.*"(images|annotations|categories)").*"(shapes|imagePath)"', _LABELME),
+    (rb'\{(?!.*"(images|annotations|categories)").*"(_via_\w+|shape_attributes)"', _VIA),
     (rb"\{[^\n]*\}[ \r]*\n\{", "JSON Lines"),
     (rb"[A-Za-z_]\w*( +-?[\d.]+){14,15} *\r?(\n|\Z)", KITTI),
+    (rb"((imagesource|gsd):[^\n]*\n)*(-?[\d.]+ +){8}[A-Za-z]", DOTA),
     (rb"\S+\.(jpe?g|png)( +\d+(,\d+){4})+", "keras-yolo3's list of boxes"),
     (rb"(?![\[{<])([^\n\0]*\n){0,3}?([^\n\0,;\t]*[,;\t]){3}", "a table, such as CSV"),
 )
@@ -41,7 +51,8 @@ def kind_of(path: str) -> str | None:
 
 
 def refusal(path: str, kind: str) -> InputError:
-    return InputError(f"{path}: this looks like {kind}. {WHAT_IS_READ}; export or convert it to one of those")
+    way = _WAYS.get(kind, "export or convert it to one of those")
+    return InputError(f"{path}: this looks like {kind}. {WHAT_IS_READ}; {way}")
 
 
 def folder_refusal(folder: str, files: list[str]) -> InputError:

@@ -14,7 +14,7 @@ from anchorprep.readers.parsed import numbers
 from anchorprep.runtime import storage
 
 _BEYOND_NORMALISED = 2  # a box that is twice the image on both sides was not written as fractions
-_KITTI_COLUMNS = (15, 16)
+_KITTI_COLUMNS, _DOTA_COLUMNS = (15, 16), (9, 10)
 _FIVE_COLUMNS = "pass ground-truth labels, with the first five columns alone"
 TRACKS = f"seven columns, as a tracker writes with a confidence and a track id; {_FIVE_COLUMNS}"
 
@@ -95,6 +95,10 @@ def _as_box_row(row: list[str], pose_columns: int | None, place: str) -> list[st
         return row[:5]
     if len(row) in _KITTI_COLUMNS and row[0][0].isalpha():
         raise foreign.refusal(place, foreign.KITTI)
+    if row[0].startswith(("imagesource:", "gsd:")) or (
+        len(row) in _DOTA_COLUMNS and row[8][0].isalpha() and row[8] != "nan"
+    ):
+        raise foreign.refusal(place, foreign.DOTA)
     if len(row) < 5:
         return [row[0], *["nan"] * 4]
     if len(row) == 6:

@@ -1,5 +1,6 @@
 """A YOLO source's class names: from its data YAML, classes.txt or obj.names."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
+from anchorprep.readers.images import is_image
 from anchorprep.readers.yolo.paths import PathFinder
 from anchorprep.runtime import storage
 
@@ -34,6 +36,7 @@ def names_near(folder: str, files: list[str]) -> Names:
         for path in (f"{folder}/{name}" for name in files if is_yaml(name) and "/" not in name):
             if "names" in (document := data_yaml(path)):
                 found.insert(0, stated_names(path, document, PathFinder(path)))
+        found = found or [names for name in files if (names := _names_in_text(folder, name))]
         if found := [names for names in found if names.names]:
             for other in found:
                 if other.names != found[0].names:
@@ -46,6 +49,17 @@ def names_near(folder: str, files: list[str]) -> Names:
         folder = storage.parent(folder)
         files = [name for name in storage.children(folder) if not storage.is_litter(name)]
     return Names()
+
+
+def _names_in_text(folder: str, name: str) -> Names | None:
+    """Some tools keep the names in a labels.txt. Others give that name to a list of paths, or to one image's labels."""
+    if not re.fullmatch(r"labels?\.txt|names\.txt|\w*_(classes|names)\.txt", name.rpartition("/")[2].lower()):
+        return None
+    names = _file_names(f"{folder}/{name}")
+    is_other = (
+        is_image(line) or re.match(r"-?[\d.]+\s+-?[\d.]+|.*\.txt$|__ignore__", line) for line in names.names or []
+    )
+    return None if any(is_other) else names
 
 
 def _file_names(path: str) -> Names:

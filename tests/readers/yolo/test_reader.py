@@ -5,6 +5,7 @@ import sys
 import pillow_heif
 import pytest
 
+import anchorprep
 from anchorprep import read
 from tests.support import NAMES, SIZES, assert_reads, assert_refused, write, write_coco, write_images, write_yolo
 
@@ -217,3 +218,27 @@ def test_heif_is_read_with_its_plugin_and_named_without(monkeypatch):
     assert_reads(write_yolo(images=None))
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     assert_refused("yolo", "pip install pillow-heif")
+
+
+@pytest.mark.parametrize(
+    ("text", "classes"),
+    [
+        ("ant\r\nbee\r\ngrün", ("ant", "bee", "grün")),
+        ("images/one.jpg\n", ("0", "1", "2")),
+        ("__ignore__\nant", ("0", "1", "2")),
+    ],
+)
+def test_names_in_labels_txt(text, classes):
+    write("yolo/labels.txt", text)
+    assert anchorprep.read(write_yolo(names=None)).classes == classes
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2 3 6 2 6 5 2 5 boat 0", "2 3 6 2 6 5 2 5 boat", "imagesource:GoogleEarth\ngsd:0.1\n2 3 6 2 6 5 2 5 boat 0"],
+)
+@pytest.mark.parametrize("has_image", [True, False])
+def test_dota_is_named_with_its_converter(text, has_image):
+    write("dota/labelTxt/one.txt", text)
+    write_images("dota/images" if has_image else "elsewhere")
+    assert_refused("dota", "DOTA labels.*DOTA2COCO")
