@@ -28,6 +28,7 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
     """One source's annotations; `known` are the classes of the sources before it. Takes over parsed's arrays."""
     resized = _fill_sizes(parsed, options, workers)
     sized = _is_size(parsed.size)
+    warnings = (*parsed.warnings, *_lost_images(parsed, sized))
     _refuse_normalised(parsed)
     selected = np.array([options.subset is None or name in options.subset for name in parsed.class_names] + [False])
     skip, overshoot, digest = _inspect(parsed, sized, selected)
@@ -44,6 +45,11 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
     if resized.any():
         repairs["image_size"] = resized[parsed.box_image]
     repaired = {reason: int(np.count_nonzero(boxes & kept)) for reason, boxes in sorted(repairs.items())}
+
+    if parsed.same_photo:
+        merged = np.arange(len(sized))
+        merged[list(parsed.same_photo)], sized[list(parsed.same_photo)] = list(parsed.same_photo.values()), False
+        parsed.box_image = merged[parsed.box_image]
 
     # Boxes by image, in annotation order; skipped ones sort to the end.
     images = len(sized)
@@ -78,7 +84,7 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
         sources=(replace(parsed.source, find_photos=_photo_finder(parsed, sized)),),
         skipped=skipped,
         repaired={reason: count for reason, count in repaired.items() if count},
-        warnings=(*parsed.warnings, *_lost_images(parsed, sized)),
+        warnings=warnings,
     )
 
 

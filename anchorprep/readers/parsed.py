@@ -62,6 +62,7 @@ class Parsed(Struct, kw_only=True):
     image_id: Texts  # (I,) str
     file_name: Texts  # (I,) str
     label_file: Texts | None  # (I,) the file that holds each image's boxes, if it is not the source itself
+    same_photo: dict[int, int] = {}  # an image → an earlier one that is the same photo, and takes its boxes
     size: Floats  # (2, I) float64, NaN if unknown
 
     box_image: Indices  # (N,) row among the images, or −1

@@ -13,6 +13,7 @@ from anchorprep.errors import InputError
 from anchorprep.names import canonical
 from anchorprep.readers.images import ImageIndex, is_image, stem
 from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, path_text, texts
+from anchorprep.readers.voc.namesakes import merge_by_photo
 from anchorprep.readers.voc.xml import parse_files
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
@@ -93,7 +94,7 @@ def _parse(
     beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
     pictures = ImageIndex([options.images] if options.images else beside)
     disagreement = f"{source}: its corners look 0-based, but are read as 1-based; see --voc-origin"
-    return Parsed(
+    parsed = Parsed(
         source=Source(source, "voc", origin, {}, [source, *paths, *siblings], declares_classes=False),
         class_names=list(classes),
         pictures=pictures,
@@ -110,6 +111,8 @@ def _parse(
         skip=rotated[boxes] * np.uint8(Skip.ROTATED),
         warnings=(disagreement,) if origin > found else (),
     )
+    merge_by_photo(parsed)
+    return parsed
 
 
 def _files_of_other_splits(folder: str) -> list[str]:
