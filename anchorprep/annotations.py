@@ -133,15 +133,19 @@ class Annotations(Rows, frozen=True):
     def photo_paths(self) -> list[str | None]:
         return [path for source in self.sources for path in source.find_photos()]
 
+    def without_boxes(self, is_gone: Mask, reasons: Texts) -> "Annotations":
+        """Less these boxes, which count as skipped, each for its reason."""
+        image, record = owners(self.box_count)[is_gone], positions(self.box_count)[is_gone] + 1
+        gone = Skipped(reasons, self.source[image], self.file_name[image], record, self.image_id[image])
+        box_count = self.box_count - np.bincount(image, minlength=len(self.box_count))
+        kept = replace(self.select(slice(None), np.flatnonzero(~is_gone)), box_count=box_count)
+        return replace(self, **asdict(kept), skipped=Skipped(**joined([self.skipped, gone], Skipped.__struct_fields__)))
+
     def without_images(self, reasons: Mapping[int, str]) -> "Annotations":
         """Less the images in these rows, whose boxes count as skipped for the reason given."""
         image, is_gone = owners(self.box_count), np.isin(np.arange(len(self.box_count)), list(reasons))
-        of_gone = image[is_gone[image]]
-        reason = np.array([reasons[row] for row in of_gone.tolist()], object)
-        record = positions(self.box_count[is_gone]) + 1
-        gone = Skipped(reason, self.source[of_gone], self.file_name[of_gone], record, self.image_id[of_gone])
-        kept = self.select(np.flatnonzero(~is_gone), np.flatnonzero(~is_gone[image]))
-        return replace(self, **asdict(kept), skipped=Skipped(**joined([self.skipped, gone], Skipped.__struct_fields__)))
+        emptied = self.without_boxes(is_gone[image], np.array([reasons[row] for row in image[is_gone[image]]], object))
+        return replace(emptied, **asdict(emptied.select(np.flatnonzero(~is_gone), slice(None))))
 
     def reading(self) -> Reading:
         return Reading(

@@ -11,6 +11,7 @@ from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import fit_config
 from anchorprep.fitting.review import Score, review
+from anchorprep.readers.classes import with_classes_of
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
 from anchorprep.targets.matchers.rescue import rescue_floor
@@ -23,6 +24,7 @@ def fit(
     """The config with anchors for these boxes, and with their classes, as `kmeans -o` writes it."""
     _require_annotations(annotations)
     detector = load_detector(config, is_for_fitting=True)
+    annotations = with_classes_of(detector.config, annotations, allow_new_classes=False)
     loaded = with_sources(detector.config, annotations)
     boxes = BoxesToFit(Placed.of(annotations, loaded.resizing), annotations.classes, Workers())
     count = None if k is None else whole_number(k, "k", 1)
@@ -41,6 +43,9 @@ def score(
     for split in (annotations,) if val is None else (annotations, val):
         _require_annotations(split)
     detector = load_detector(config)
+    annotations = with_classes_of(detector.config, annotations, allow_new_classes=True)
+    if val is not None:
+        val = with_classes_of(with_sources(detector.config, annotations), val, allow_new_classes=True)
     found = review(annotations, detector.config, val, rescue_floor(rescue, rescue_iou), Gates(), Workers())
     return replace(found.score, trainer=detector.trainer)
 

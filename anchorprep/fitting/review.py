@@ -13,6 +13,7 @@ from anchorprep.fitting.alternatives import Option, options_for
 from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import Fit, fit_config
+from anchorprep.readers.classes import lacking
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.appraisal import Findings, findings_of
 from anchorprep.scoring.figures import Figures, figures, ratio_figures
@@ -69,7 +70,7 @@ def review(
     boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, workers)
     findings = findings_of(boxes.placed, config, rescue_iou, workers)
     found = figures(annotations, config, boxes.shapes, findings)
-    failed, val_found, val_differences = gates.failures(found), None, []
+    failed, val_found, val_differences = [*_new_classes(config, annotations, val), *gates.failures(found)], None, []
     if val is not None:
         val_placed = Placed.of(val, config.resizing)
         val_shapes = val_placed.shapes()
@@ -93,6 +94,12 @@ def review(
         failed=failed,
     )
     return Review(score, boxes.shapes, findings)
+
+
+def _new_classes(config: Config, annotations: Annotations, val: Annotations | None) -> list[str]:
+    """Reading puts them after the config's own."""
+    new = (annotations if val is None else val).classes[len(config.classes) :] if config.classes else ()
+    return [f"the data {lacking(new)}"] if new else []
 
 
 def _refit(fit: Fit, boxes: BoxesToFit) -> Refit:

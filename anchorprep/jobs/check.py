@@ -28,10 +28,10 @@ def check(
     outputs.require_no_input(files, job.detector.files)
     outputs.require_own_kind(files, overwrite)
 
-    annotations, config = job.read(files)
+    annotations, config = job.read(files, allow_new_classes=True)
     job.warn_about_model(annotations)
     val = job.read_val(val_sources, config, files) if val_sources else None
-    found = review(annotations, config, val, rescue_iou, gates, job.workers)
+    found = review(annotations, job.detector.config, val, rescue_iou, gates, job.workers)
     found = found._replace(score=replace(found.score, trainer=job.detector.trainer))
 
     if report:

@@ -10,6 +10,7 @@ from anchorprep import limits
 from anchorprep.annotations import Annotations, Skipped
 from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order
 from anchorprep.errors import InputError
+from anchorprep.readers.classes import class_indices
 from anchorprep.readers.images import image_sizes
 from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, some_of, texts
 from anchorprep.runtime.workers import Workers
@@ -67,7 +68,7 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
         np.maximum(corners[axis], 0, out=corners[axis])
         np.minimum(corners[axis + 2], sides.repeat(counts), out=corners[axis + 2])
     own_class = parsed.box_class[rows]
-    classes, class_index = _classes(parsed, own_class, known, options)
+    classes, class_index = class_indices(parsed.class_names, own_class, known, options, parsed.source.path)
     width, height = parsed.size[:, sized].astype(np.int32, order="C")
     return Annotations(
         image_id=parsed.image_id[sized],
@@ -216,26 +217,6 @@ def _refuse_misread(parsed: Parsed, skipped: Skipped, far_past_edge: int) -> Non
         f"{parsed.source.path}: {suspect:,} of {boxes:,} boxes are skipped or clipped ({', '.join(found)}), which "
         f"points to a misread convention; {advice}, or pass --force.{example}"
     )
-
-
-def _classes(
-    parsed: Parsed, used: Indices, known: Sequence[str], options: ReadOptions
-) -> tuple[tuple[str, ...], Indices]:
-    """All class names so far, and the index among them of each of the source's own."""
-    classes = options.classes or options.subset or ()
-    if not classes or options.allow_new_classes:
-        classes = tuple(dict.fromkeys([*classes, *known, *parsed.class_names]))
-    if len(classes) > limits.CLASSES:
-        raise InputError(f"{parsed.source.path}: {len(classes):,} classes is over the limit of {limits.CLASSES:,}")
-    index_of = {name: index for index, name in enumerate(classes)}
-    index = np.array([index_of.get(name, -1) for name in parsed.class_names], np.int32)
-    if (index < 0).any() and len(missing := np.unique(used[index[used] < 0])):
-        names = ", ".join(repr(parsed.class_names[row]) for row in missing[:5]) + (", …" if len(missing) > 5 else "")
-        raise InputError(
-            f"{parsed.source.path}: has boxes of classes that the config's `classes` lacks ({names}); add them "
-            "there, or choose a subset with --classes"
-        )
-    return classes, index
 
 
 def _lost_images(parsed: Parsed, sized: Mask) -> list[str]:

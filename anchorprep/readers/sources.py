@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -53,7 +53,12 @@ def read(
 
 
 def _names(names: Sequence[str] | None) -> tuple[str, ...] | None:
-    return None if names is None else tuple(dict.fromkeys(map(canonical, [names] if isinstance(names, str) else names)))
+    if names is None:
+        return None
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise InputError(f"classes are chosen by their names, as text, not by {names!r}")
+    return tuple(dict.fromkeys(canonical(str(name)) for name in listed))
 
 
 def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers) -> Annotations:

@@ -1,8 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.support import coco, run, summary, with_extra, write_coco
+from anchorprep import load_config
+from anchorprep.detector.yaml_form import dump_config
+from tests.support import BOXES, coco, refusal, run, summary, with_extra, write, write_coco
 
 
 def test_figures_by_hand():
@@ -41,3 +44,14 @@ def test_gates(gate, passing, failing):
     assert run(*command, passing).code == 0
     result = run(*command, failing)
     assert result.code == 1 and gate in result.err and json.loads(result.out)["failed"][0].startswith(gate)
+
+
+def test_a_class_that_the_config_lacks_fails_the_check_with_a_report(source):
+    write("a.yaml", dump_config(load_config("yolov3")) + "classes: [ant, bee]")
+    result = run("check", source, "-c", "a.yaml", "--report", "r.html", "--markdown", "r.md")
+    assert result.code == 1 and result.out.startswith("Fail: ")
+    assert all("grün" in text for text in (result.err, Path("r.html").read_text(), Path("r.md").read_text()))
+    assert "grün" in refusal("encode", source, "-c", "a.yaml", "-o", "out")
+    known = write_coco(coco(boxes=BOXES[:2]), "known.json")  # it declares the class, but has no box of it
+    assert summary("check", known, "-c", "a.yaml")["classes"] == ["ant", "bee"]
+    assert run("check", known, "-c", "a.yaml", "--val", source).code == 1

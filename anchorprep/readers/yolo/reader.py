@@ -9,6 +9,7 @@ import numpy as np
 from anchorprep.annotations import Source
 from anchorprep.arrays import Mask, joined, owners, positions
 from anchorprep.errors import InputError
+from anchorprep.readers.classes import numbers_index_classes
 from anchorprep.readers.images import ImageIndex, image_sizes
 from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names, path_text, texts
 from anchorprep.readers.yolo.labels import TRACKS, Labels, parse_labels
@@ -51,7 +52,7 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
             "--image-size 640x480 if all have one size"
         )
     names = listing.names.names
-    if not any(names or ()) and options.classes and _labels_index(options):
+    if not any(names or ()) and options.classes and numbers_index_classes(options):
         names = list(options.classes)
     parse_files = partial(
         parse_labels, class_count=len(names) if names else None, pose_columns=listing.names.pose_columns
@@ -94,18 +95,6 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
         repaired={"box_from_polygon": from_polygon},
         warnings=tuple(listing.warnings),
     )
-
-
-def _labels_index(options: ReadOptions) -> bool:
-    """Whether the labels of a set without names index the config's classes, even if those are digits.
-
-    They do, unless the config took those digits from such labels in the first place: as a subset of them, or after the
-    names of other sources.
-    """
-    classes = list(options.classes or ())
-    if options.subset == options.classes and all(map(str.isdecimal, classes)):
-        return False
-    return not (options.has_other_sources and "0" in classes[1:])
 
 
 def _relative(paths: list[str], kept: Mask) -> list[str]:
