@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter
 from functools import partial
+from itertools import compress, takewhile
 
 import numpy as np
 
@@ -99,5 +100,7 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
 
 def _relative(paths: list[str], kept: Mask) -> list[str]:
     """Paths within the deepest folder that holds all the kept ones; bare names for the others."""
-    shared = posixpath.commonprefix([path for path, is_kept in zip(paths, kept) if is_kept]).rfind("/") + 1
+    chosen = list(compress(paths, kept)) or [""]
+    first, last = min(chosen).split("/")[:-1], max(chosen).split("/")[:-1]  # all the others sort between these
+    shared = sum(len(folder) + 1 for folder, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last)))
     return [path_text(path[shared:] if is_kept else posixpath.basename(path)) for path, is_kept in zip(paths, kept)]
