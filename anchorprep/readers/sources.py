@@ -35,8 +35,6 @@ def read(
     jobs: int | None = None,
 ) -> Annotations:
     """Read a COCO, VOC or YOLO source, a pycocotools `COCO`, or a list of these. docs/python.md has the options."""
-    from anchorprep.runtime.processes import can_fork
-
     options = ReadOptions(
         classes=_names(classes),
         subset=_names(subset),
@@ -47,8 +45,7 @@ def read(
         difficult=difficult,
         force=force,
     )
-    # Workers that cannot be forked would run the caller's script again, so they start only on request.
-    with Workers(1 if jobs is None and not can_fork() else jobs) as workers:
+    with Workers(jobs, may_spawn=jobs is not None) as workers:
         return read_sources(sources if isinstance(sources, list | tuple) else [sources], options, workers)
 
 

@@ -8,9 +8,12 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -20,17 +23,34 @@ T = TypeVar("T")
 
 
 def can_fork() -> bool:
-    """Forking is quick and asks nothing of the main script, but is not safe beside threads such as S3's."""
-    alone = all(thread.name in ("MainThread", "tqdm_monitor") for thread in threading.enumerate())
-    return sys.platform == "linux" and alone and not (s3.is_in_use() or multiprocessing.current_process().daemon)
+    """Forking is quick and asks nothing of the main script, but is not safe beside threads such as PyTorch's."""
+    threads = threading.enumerate()
+    is_alone = all(thread.name in ("MainThread", "tqdm_monitor") for thread in threads)
+    if sys.platform != "linux" or not is_alone or s3.is_in_use() or multiprocessing.current_process().daemon:
+        return False
+    if _thread_count() > len(threads):  # some of them, such as NumPy's, stop by themselves when the process forks
+        with warnings.catch_warnings(action="ignore"):
+            if not (child := os.fork()):
+                os._exit(0)
+        os.waitpid(child, 0)
+    return _thread_count() <= len(threads)
+
+
+def _thread_count() -> int:
+    """With those that Python does not know of, but for that of pyarrow's allocator, which is made for forking."""
+    count = 0
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):  # it has just ended
+            count += not name.read_bytes().startswith(b"jemalloc")
+    return count
 
 
 class Processes:
     """Each thread relays tasks to a process. When one dies, this process takes over its share."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, may_spawn: bool) -> None:
         self.width, self._threads = count, ThreadPoolExecutor(count)
-        context: Any = multiprocessing.get_context("fork" if can_fork() else "spawn")
+        context: Any = multiprocessing.get_context("spawn" if may_spawn and not can_fork() else "fork")
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._processes = []
         self._closing = False

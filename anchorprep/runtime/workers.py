@@ -34,10 +34,14 @@ class Pool(Protocol):
 class Workers:
     """`jobs` is the number of local processes; None means the available cores, and none for small inputs."""
 
-    def __init__(self, jobs: int | None = 1, scheduler: str | None = None, progress: bool = False) -> None:
+    def __init__(
+        self, jobs: int | None = 1, scheduler: str | None = None, progress: bool = False, may_spawn: bool = True
+    ) -> None:
+        """Spawned workers run the caller's script again. Without `may_spawn`, there are only forked ones."""
         if jobs is not None:
             whole_number(jobs, "jobs", 1)
         self._jobs, self._scheduler, self._progress = jobs, scheduler, progress
+        self._may_spawn = may_spawn
         self._pool: Pool | None = None
         self._unfinished: set[Future[Any]] = set()
 
@@ -71,7 +75,11 @@ class Workers:
         """Whether that many tasks would leave this process."""
         if self._scheduler:
             return total > 0
-        return total >= (2 if self._jobs else _FEWEST_TASKS) and (self._jobs or available_cores()) > 1
+        if total < (2 if self._jobs else _FEWEST_TASKS) or (self._jobs or available_cores()) == 1:
+            return False
+        from anchorprep.runtime.processes import can_fork
+
+        return self._may_spawn or self._pool is not None or can_fork()
 
     def _spread(self, pool: Pool, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         pending: deque[Future[T]] = deque()
@@ -100,7 +108,7 @@ class Workers:
             from anchorprep.runtime.processes import Processes
 
             self._close()
-            self._pool = Processes(width)
+            self._pool = Processes(width, self._may_spawn)
         return self._pool
 
     def _close(self) -> None:

@@ -82,3 +82,15 @@ def test_the_default_follows_the_cpu_quota():
     assert (
         subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT | {"LOKY_MAX_CPU_COUNT": "1"}) == b"1\n"
     )
+
+
+def test_a_thread_that_python_does_not_know_of_rules_out_forking():
+    script = """
+import ctypes, numpy, pyarrow
+from anchorprep.runtime.processes import can_fork
+print(can_fork())
+libc = ctypes.CDLL(None)
+libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
+print(can_fork())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT) == b"True\nFalse\n"
