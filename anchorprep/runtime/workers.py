@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from contextlib import suppress
+from functools import partial
+from math import ceil
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from anchorprep.arguments import whole_number
@@ -118,9 +122,12 @@ class Workers:
             pool.close(unfinished)
 
 
-@cache
-def available_cores() -> int:
+def available_cores(cgroup: str = "/sys/fs/cgroup") -> int:
     """Within this process's affinity, and its container's CPU quota."""
-    from loky import cpu_count
-
-    return int(cpu_count())
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup versions 2 and 1
+        with suppress(OSError, ValueError):  # without a quota, it is "max" or −1
+            quota, period = (int(word) for name in names for word in Path(cgroup, name).read_text().split())
+            if quota > 0:
+                return min(cores, ceil(quota / period))
+    return cores

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from anchorprep import InputError
-from anchorprep.runtime.workers import Workers
+from anchorprep.runtime.workers import Workers, available_cores
 from tests import support
-from tests.support import ENVIRONMENT, PROGRAM, snapshot, summary
+from tests.support import ENVIRONMENT, PROGRAM, snapshot, summary, write
 
 
 def test_results_keep_their_order_and_errors_come_through():
@@ -76,12 +76,22 @@ def test_workers_and_the_lock_die_with_their_parent(command):
     assert summary(*command, "out")["images"] == 2500
 
 
-def test_the_default_follows_the_cpu_quota():
-    """loky reads the container's quota, and this variable as a further limit."""
-    script = "from anchorprep.runtime.workers import available_cores; print(available_cores())"
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT | {"LOKY_MAX_CPU_COUNT": "1"}) == b"1\n"
-    )
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "990000 10000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_the_default_follows_the_cpu_quota(monkeypatch, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    for name, text in files.items():
+        write(name, text)
+    assert available_cores(".") == cores
 
 
 def test_a_thread_that_python_does_not_know_of_rules_out_forking():
