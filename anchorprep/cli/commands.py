@@ -22,7 +22,6 @@ from anchorprep.cli.options import (
     StorageOptions,
     WorkerOptions,
     span,
-    whole,
 )
 
 
@@ -82,7 +81,7 @@ def kmeans(
     overwrite: Overwrite = False,
     k: Annotated[
         int | None,
-        Option("-k", parser=whole(1), metavar="K", help="This many anchors, whatever the gain; 5 without -c."),
+        Option("-k", min=1, metavar="K", help="This many anchors, whatever the gain; 5 without -c."),
     ] = None,
     sweep: Annotated[
         range | None,
@@ -91,9 +90,7 @@ def kmeans(
     plot: Annotated[
         str | None, Option(metavar="FILE", help="Draw the box shapes and anchors, or the sweep (.png, .svg, .pdf).")
     ] = None,
-    seed: Annotated[
-        int, Option(parser=whole(0, 2**32 - 1), metavar="N", help="Of any fit but the default one for -c.")
-    ] = 0,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Of any fit but the default one for -c.")] = 0,
     objective: Annotated[
         Literal["training", "iou", "ratio"],
         Option(help="What suits the detector; or the pure optimum of mean IoU, or of YOLOv5's fitness."),
@@ -235,7 +232,7 @@ def show(
     image_id: Annotated[str, Argument(metavar="IMAGE_ID", help="As the shards have it.")],
     output: Annotated[str, Option("-o", "--output", metavar="FILE.png", help="Where to draw.")],
     source: Annotated[
-        int | None, Option(parser=whole(0), metavar="N", help="Which source, from 0, if several have that id.")
+        int | None, Option(min=0, metavar="N", help="Which source, from 0, if several have that id.")
     ] = None,
     images: Annotated[str | None, Option(metavar="DIR", help="Where the photo is, if not in the shards.")] = None,
     overwrite: Overwrite = False,

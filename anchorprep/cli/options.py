@@ -1,8 +1,8 @@
 """The options that several commands share. Nothing heavy is imported here, so --help is quick."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -18,24 +18,6 @@ CONFIG_HELP = (
 )
 
 
-def whole(low: int, high: int | None = None) -> Callable[[Any], int]:
-    def whole_number(text: Any) -> int:
-        if not (str(text).isdecimal() and len(str(text)) < 19 and low <= int(text) <= (high or int(text))):
-            raise BadParameter(f"{text!r} is not a whole number from {low}" + (f" to {high}" if high else ""))
-        return int(text)
-
-    return whole_number
-
-
-def fraction(text: Any) -> float:
-    try:
-        if 0 <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise BadParameter(f"{text!r} is not a number from 0 to 1, such as 0.6")
-
-
 def span(text: str) -> range:
     low, _, high = text.partition("-")
     if not (low.isdecimal() and high.isdecimal() and 1 <= int(low) <= int(high) <= ANCHORS):
@@ -44,7 +26,9 @@ def span(text: str) -> range:
 
 
 def stride_list(text: str) -> list[int]:
-    return [whole(1, 1 << 20)(word) for word in text.replace(",", " ").split()]
+    if not re.fullmatch(r"[\s,]*(\d{1,7}([\s,]+|$))+", text):
+        raise BadParameter(f"{text!r} is not whole numbers such as 8,16,32", param_hint="--strides")
+    return list(map(int, re.findall(r"\d+", text)))
 
 
 def class_names(text: str) -> tuple[str, ...]:
@@ -104,7 +88,7 @@ class ReadingOptions:
     ] = None
     voc_origin: Annotated[
         int | None,
-        Option(parser=whole(0, 1), metavar="0|1", help="What VOC corners count from; told from the boxes by default."),
+        Option(min=0, max=1, metavar="0|1", help="What VOC corners count from; told from the boxes by default."),
     ] = None
     difficult: Annotated[bool, Option("--difficult", help="Train on VOC's difficult boxes.")] = False
     force: Annotated[bool, Option("--force", help="Go on even if over half the boxes are skipped or clipped.")] = False
@@ -120,7 +104,7 @@ class StorageOptions:
         bool, Option("--skip-bad-images", help="Leave out photos that are missing, damaged or of the wrong size.")
     ] = False
     shard_size: Annotated[
-        int | None, Option(parser=whole(1), metavar="IMAGES", help="At most; 4096 by default, or fewer if crowded.")
+        int | None, Option(min=1, metavar="IMAGES", help="At most; 4096 by default, or fewer if crowded.")
     ] = None
 
 
@@ -131,7 +115,8 @@ class WorkerOptions:
         Option(
             "-j",
             "--jobs",
-            parser=whole(1, 1024),
+            min=1,
+            max=1024,
             metavar="N",
             help="Processes; by default all cores, and none for small inputs.",
         ),
@@ -147,18 +132,18 @@ class RescueOptions:
     ] = None
     rescue_iou: Annotated[
         float | None,
-        Option(parser=fraction, metavar="X", help="The least IoU of a rescue, 0.2 by default; implies it."),
+        Option(min=0, max=1, metavar="X", help="The least IoU of a rescue, 0.2 by default; implies it."),
     ] = None
 
 
 @dataclass(frozen=True)
 class GateOptions:
     min_iou: Annotated[
-        float | None, Option(parser=fraction, metavar="X", help="Exit with 1 below this mean IoU, 0 to 1.")
+        float | None, Option(min=0, max=1, metavar="X", help="Exit with 1 below this mean IoU, 0 to 1.")
     ] = None
     min_recall: Annotated[
-        float | None, Option(parser=fraction, metavar="X", help="Exit with 1 below this recall, 0 to 1.")
+        float | None, Option(min=0, max=1, metavar="X", help="Exit with 1 below this recall, 0 to 1.")
     ] = None
     max_skipped: Annotated[
-        int | None, Option(parser=whole(0), metavar="N", help="Exit with 1 if more boxes than this are skipped.")
+        int | None, Option(min=0, metavar="N", help="Exit with 1 if more boxes than this are skipped.")
     ] = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from anchorprep.arguments import fraction
 from anchorprep.cli import text
 from anchorprep.cli.options import (
     DetectorOptions,
@@ -69,6 +70,8 @@ def rescue_iou(options: RescueOptions) -> float | None:
 
 
 def gates(options: GateOptions, fail_on_refit: bool = False) -> Gates:
+    for name, share in (("--min-iou", options.min_iou), ("--min-recall", options.min_recall)):
+        fraction(share or 0, name)  # NaN is within any range, and would pass any gate
     return Gates(options.min_iou, options.min_recall, options.max_skipped, fail_on_refit)
 
 
