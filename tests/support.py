@@ -114,6 +114,30 @@ def random_coco(images, seed=0):
     return document
 
 
+def write_photographed(count, suffix=".png"):
+    """Black photos of several sizes in images/, each with one white box."""
+    random = np.random.default_rng(count)
+    sizes = {f"p{n}": tuple(random.integers(100, 240, 2).tolist()) for n in range(count)}
+    boxes = []
+    Path("images").mkdir(exist_ok=True)
+    for stem, size in sizes.items():
+        low = random.integers(5, 40, 2)
+        corners = [*low.tolist(), *(low + random.integers(30, 55, 2)).tolist()]
+        photo = Image.new("RGB", size)
+        photo.paste("white", corners)
+        photo.save(f"images/{stem}{suffix}")
+        boxes.append((stem, NAMES[len(boxes) % 3], *corners))
+    document = coco(sizes, boxes)
+    for image in document["images"]:
+        image["file_name"] = image["file_name"].replace(".jpg", suffix)
+    return write_coco(document)
+
+
+def white_box(pixels):
+    y, x = np.nonzero(pixels[..., 0] > 180)
+    return [x.min(), y.min(), x.max() + 1, y.max() + 1]
+
+
 def clusters(counts, spread=0.05, name="ant", path="set.json", seed=0):
     """A COCO file with so many boxes round each (width, height), each alone in an image of 416 × 416."""
     return _write_alone(_scattered(counts, spread, name, seed), path)

@@ -1,5 +1,6 @@
 """A Dask cluster as a pool of workers, which fails with a cause rather than wait for ever."""
 
+import logging
 from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ class Cluster:
             from distributed import Client
         except ImportError:
             raise InputError('--scheduler needs Dask; in the checkout, run: pip install ".[dask]"') from None
+        logging.disable()  # Dask logs a traceback for each lost connection. What matters of those is raised here.
         self._address, self._client, self._is_lost = address, None, False
         try:
             self._client = Client(address, timeout=_WAIT_SECONDS, set_as_default=False)

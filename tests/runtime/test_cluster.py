@@ -13,6 +13,7 @@ import boto3
 import pytest
 from botocore.config import Config
 
+from anchorprep import ShardDataset
 from tests import support
 from tests.support import ENVIRONMENT, snapshot, summary
 
@@ -119,6 +120,20 @@ def test_s3_in_and_out_gives_the_same_bytes(services, on_cluster):
     assert subprocess.check_output([sys.executable, "-c", script], env=services.environment, text=True) == "void\n"
 
 
+def test_images_on_s3_and_dask_give_the_same_bytes(services):
+    source = support.write_photographed(20)
+    services.upload("photos")
+    command = ("-c", "yolov3", "--size", 96, "--with-images", "--shard-size", 8, "-o")
+    summary("encode", source, *command, "local", "-j", 1)
+    services.run(
+        "encode", f"s3://sets/photos/{source}", *command, "s3://sets/packed", "--scheduler", services.scheduler
+    )
+    assert services.download("packed") == snapshot("local")
+    script = "import anchorprep; print(next(anchorprep.ShardDataset('s3://sets/packed').batches(20)).pixels.sum())"
+    total = subprocess.check_output([sys.executable, "-c", script], env=services.environment)
+    assert int(total) == ShardDataset("local").batch(range(20)).pixels.sum()
+
+
 def test_an_s3_prefix_is_never_mixed(services, source):
     def encode(prefix, *flags, code):
         return services.run("encode", source, "-c", "yolov3", "-o", f"s3://sets/{prefix}", *flags, code=code)
@@ -148,11 +163,14 @@ def test_bad_input_is_reported_from_the_cluster(services):
 def test_a_dask_worker_killed_mid_run(services):
     source = large_source(400)
     summary("encode", source, *ENCODE, "local", "-j", 1)
-    process = services.start("anchorprep", "encode", source, *ENCODE, "out", "--scheduler", services.scheduler)
+    process = services.start(
+        "anchorprep", "encode", source, *ENCODE, "out", "--scheduler", services.scheduler, stderr=subprocess.PIPE
+    )
     wait_for(lambda: os.path.exists("out/.staging/data/part-00005.parquet"))
     services.workers[0].kill()
     assert not Path("out/manifest.json").exists()
-    assert process.wait(120) == 0 and snapshot("out") == snapshot("local")
+    assert "Traceback" not in process.communicate(timeout=120)[1]
+    assert process.returncode == 0 and snapshot("out") == snapshot("local")
 
 
 def test_an_unchanged_data_set_on_s3_is_left_alone(services, source):
@@ -191,4 +209,5 @@ def test_the_scheduler_killed_mid_run(own_services):
     own_services.scheduler_process.kill()
     messages = process.communicate(timeout=60)[1]
     assert process.returncode == 2 and "lost the connection to the Dask scheduler" in messages
+    assert "Traceback" not in messages
     assert not os.path.exists("out")
