@@ -16,7 +16,7 @@ WRITERS = [
     (("kmeans", "set.json", "-o"), "a.yaml"),
     *((("kmeans", "set.json", "--plot"), f"a.{suffix}") for suffix in ("png", "svg", "pdf", "jpg")),
     ((*CHECK, "--report"), "a.html"),
-    (("decode", "out", "-o"), "a.json"),
+    *((("decode", "out", "-o"), f"a.{suffix}") for suffix in ("json", "parquet", "csv")),
     (("show", "out", 1, "-o"), "a.png"),
 ]
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from anchorprep import Encoder, ShardDataset, box_iou, load_config
-from tests.support import DATA, refusal, rows_of, snapshot, summary, write, write_coco
+from tests.support import DATA, coco, refusal, rows_of, snapshot, summary, white_box, write, write_coco
 
 
 def test_a_row_by_hand():
@@ -77,3 +77,46 @@ def test_a_folder_of_an_unknown_version_is_no_config_either(source):
     summary("encode", source, "-c", "yolov3", "-o", "out")
     write("out/manifest.json", json.dumps(json.loads(Path("out/manifest.json").read_text()) | {"format_version": 99}))
     assert "version 99 is unknown" in refusal("check", source, "-c", "out")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_older_versions_gain_the_new_columns(version):
+    for row in ShardDataset(DATA / f"version-{version}" / "shards"):
+        assert row["target_class"].tolist() == row["box_class"][row["target_box"]].tolist()
+        assert [reason is None for reason in row["box_lost_reason"]] == (row["box_status"] != "lost").tolist()
+
+
+def test_what_format_version_3_wrote_still_opens():
+    dataset = ShardDataset(DATA / "version-3" / "shards")
+    assert summary("verify", dataset.folder)["images"] == 2
+    batch = dataset.batch([0, 1])
+    np.testing.assert_allclose(list(map(white_box, batch.pixels)), batch.targets.box_xyxy, atol=1)
+
+
+def test_a_lost_box_has_its_reason():
+    boxes = [("one", "ant", 0, 0, 20, 20), ("one", "bee", 1, 1, 21, 21)]
+    summary("encode", write_coco(coco(boxes=boxes)), "-c", "yolov2", "-o", "out")
+    row = rows_of("out")[0]
+    assert (row["box_status"], row["box_lost_reason"], row["target_class"]) == (
+        ["lost", "assigned"],
+        ["slot_taken", None],
+        [1],
+    )
+
+
+@pytest.mark.parametrize(
+    ("preset", "tx", "th"),
+    [
+        ("yolov3", "σ(t), after the sigmoid = centre x / stride − grid_x", "ln(h / anchor h)"),
+        (
+            "yolov5",
+            "σ(t), after the sigmoid = (centre x / stride − grid_x − ½) / k + ½, with k = 2, 2, 2 by level",
+            "σ(t), after the sigmoid = √(h / anchor h) / 2",
+        ),
+        ("tinyssd", "10 · (x − anchor x) / anchor w, of the centres", "5 · ln(1e-06 + h / anchor h)"),
+    ],
+)
+def test_each_column_says_what_it_holds(preset, tx, th):
+    summary("encode", write_coco(), "-c", preset, "-o", "out")
+    said = {field.name: field.metadata[b"description"].decode() for field in pq.read_table("out/data").schema}
+    assert all(said.values()) and (said["tx"], said["th"]) == (f"For each target: {tx}", f"For each target: {th}")

@@ -78,3 +78,18 @@ def test_new_ids_alone_change_no_box():
         annotation["id"] += 10
     assert changes(write_coco(document))["by_class"] == []
     assert "Only ids" in run("verify", "out", "--against", "set.json").out
+
+
+@pytest.mark.parametrize("edit", [{"bbox": [9, 12, 100, 80]}, {"category_id": 3}, {"id": 77}, {"image_id": 3}])
+def test_one_edited_label_is_noticed_though_every_count_stays(edit):
+    summary("encode", write_coco(document := coco()), *ENCODE[2:])
+    document["annotations"][0] |= edit
+    write_coco(document)
+    assert "--overwrite" in refusal(*ENCODE)
+    assert "set.json has changed" in run("verify", "out", "--against", "set.json").err
+
+
+def test_what_another_release_wrote_is_not_up_to_date(source, monkeypatch):
+    summary(*ENCODE)
+    monkeypatch.setattr("anchorprep.shards.freshness.__version__", "9.0.0")
+    assert not summary(*ENCODE, "--overwrite")["up_to_date"]

@@ -1,0 +1,139 @@
+"""Batches with pixels: scaled, flipped and augmented."""
+
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from anchorprep import InputError, ShardDataset
+from tests.support import summary, white_box, write_photographed
+
+
+def encoded(*detector, images=True):
+    flags = ["--with-images"] * images
+    summary("encode", write_photographed(12), "-c", *(detector or ("yolov3", "--size", 128)), *flags, "-o", "out")
+    return ShardDataset("out", images=None if images else "images")
+
+
+def contents(batches):
+    return [(batch.pixels.tobytes(), batch.targets.values.tobytes(), batch.size) for batch in batches]
+
+
+def assert_in_agreement(dataset, batch):
+    assert batch.pixels.shape == (len(batch.index), *batch.size[::-1], 3)
+    np.testing.assert_allclose(list(map(white_box, batch.pixels)), batch.targets.box_xyxy, atol=1.5)
+    boxes = batch.targets.box_xyxy[batch.targets.box_row]
+    np.testing.assert_allclose(dataset.encoder.decode(batch.targets), boxes, atol=1e-3)
+
+
+def crop(pixels, boxes, labels, random):
+    left, top = random.integers(4, size=2)
+    return pixels[top:-20, left:-9], boxes - [left, top] * 2, labels
+
+
+@pytest.mark.parametrize("images", [True, False], ids=["shards", "folder"])
+@pytest.mark.parametrize("options", [{}, {"flip": True}, {"sizes": [96, (160, 128)], "flip": True}, {"augment": crop}])
+@pytest.mark.parametrize("resize", ["stretch", "letterbox", "pad", "shortest"])
+def test_pixels_and_targets_agree(resize, options, images):
+    dataset = encoded("yolov3", "--size", "192x128", "--resize", resize, images=images)
+    for batch in dataset.batches(5, shuffle=True, **options):
+        assert_in_agreement(dataset, batch)
+
+
+def test_about_half_are_mirrored_and_not_the_same_ones_each_epoch():
+    dataset = encoded()
+    plain = dataset.batch(range(12)).pixels
+    epochs = np.array([next(dataset.batches(12, flip=True, epoch=epoch)).pixels for epoch in range(10)])
+    is_mirrored = (epochs == plain[:, :, ::-1]).all(axis=(2, 3, 4))
+    assert np.array_equal(~is_mirrored, (epochs == plain).all(axis=(2, 3, 4)))
+    assert 0.35 < is_mirrored.mean() < 0.65 and len(np.unique(is_mirrored, axis=0)) > 5
+
+
+def test_an_epoch_depends_on_its_seed_alone():
+    dataset = encoded()
+
+    def epoch(**options):
+        return dataset.batches(2, shuffle=True, sizes=[64, 96, 160], flip=True, augment=crop, **options)
+
+    first = contents(epoch(jobs=1))
+    assert first == contents(epoch(jobs=3)) == contents(map(epoch().__getitem__, range(len(epoch()))))
+    assert first != contents(epoch(seed=1)) and first != contents(epoch(epoch=1))
+    sizes = [[batch.size for batch in epoch(rank=rank, world_size=2)] for rank in (0, 1)]
+    assert sizes[0] == sizes[1] and len({size for *_, size in first}) > 1
+
+
+def test_each_image_has_random_numbers_of_its_own():
+    drawn = []
+    list(encoded().batches(5, augment=lambda *sample: (drawn.append(sample[3].random()), sample[:3])[1]))
+    assert len(set(drawn)) == 12
+
+
+@pytest.mark.parametrize(
+    ("preset", "box", "stays"),
+    [
+        ("yolov3", [-50, 0, 1.5, 40], True),
+        ("yolov3", [-50, 0, 0.5, 40], False),
+        ("yolov5", [-5, 0, 2.5, 40], True),
+        ("yolov5", [-5, 0, 2, 40], False),
+        ("yolov5", [-50, 0, 5, 40], False),  # under a tenth of it is left
+        ("yolov7", [0, 0, 4, 80], False),
+        ("ssdlite", [-50, 0, 0.5, 40], False),
+    ],
+)
+def test_slivers_are_dropped_as_the_trainer_drops_them(preset, box, stays):
+    batches = encoded(preset, "--size", 128).batches(3, augment=lambda pixels, _, labels, __: (pixels, [box], labels))
+    batch = next(batches)
+    assert (batch.box_id.tolist(), batch.targets.box_class.tolist()) == (([1, 2, 3], [0, 1, 2]) if stays else ([], []))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sizes": 320}, "a list"),
+        ({"sizes": []}, "a list"),
+        ({"sizes": [100]}, "multiples of 32"),
+        ({"jobs": 0}, "jobs"),
+        ({"augment": 3}, "a function"),
+        ({"augment": lambda pixels, *_: pixels}, "pixels, boxes and labels"),
+        ({"augment": lambda pixels, boxes, labels, _: (pixels / 255, boxes, labels)}, "uint8"),
+        ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes, labels + 1)}, "labels"),
+        ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes[:0], labels)}, "one label for each box"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        list(encoded().batches(4, **options))
+
+
+def test_without_pixels_only_sizes_can_vary():
+    encoded(images=False)
+    dataset = ShardDataset("out")
+    batch = next(dataset.batches(12, sizes=[256]))
+    assert batch.pixels is None
+    np.testing.assert_allclose(batch.targets.box_xyxy, 2 * dataset.batch(range(12)).targets.box_xyxy, atol=1e-3)
+    with pytest.raises(InputError, match="need pixels"):
+        dataset.batches(4, flip=True)
+    os.remove("images/p3.png")
+    with pytest.raises(InputError, match=r"p3\.png"):
+        ShardDataset("out", images="images")
+
+
+@pytest.mark.parametrize("size", [64, 256])
+def test_a_size_given_to_transform_scales(size):
+    dataset = encoded()
+    pixels = dataset.transform(Image.open("images/p0.png"), 0, size=size)
+    assert pixels.shape == (size, size, 3)
+    np.testing.assert_allclose(white_box(pixels), dataset[0]["box_xyxy"][0] * size / 128, atol=1)
+
+
+def test_rows_collate_to_the_same_batch():
+    dataset = encoded("retinanet", "--size", "192x128")
+    assert contents([dataset.collate([dataset[row] for row in (3, 0, 7)])]) == contents([dataset.batch([3, 0, 7])])
+
+
+def test_a_dataloader_gives_the_same_batches():
+    torch, dataset = pytest.importorskip("torch"), encoded()
+    options = {"shuffle": True, "sizes": [64, 96], "flip": True, "augment": crop}
+    loader = torch.utils.data.DataLoader(dataset.batches(4, **options), batch_size=None, num_workers=2)
+    assert contents(loader) == contents(dataset.batches(4, **options))
