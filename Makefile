@@ -5,8 +5,10 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench bench-training example clean
 
 demo: $(VENV)/.has-core
-	$(BIN)/anchorprep kmeans examples/demo.json -c yolov3 -o build/demo/anchors.yaml
-	$(BIN)/anchorprep encode examples/demo.json -c build/demo/anchors.yaml -o build/demo/shards --overwrite
+	$(BIN)/python examples/shapes.py build/demo/photos
+	$(BIN)/anchorprep kmeans build/demo/photos/coco.json -o build/demo/anchors.yaml --plot build/demo/anchors.png --overwrite
+	$(BIN)/anchorprep encode build/demo/photos/coco.json -c build/demo/anchors.yaml --with-images -o build/demo/shards --overwrite
+	$(BIN)/anchorprep show build/demo/shards 0 -o build/demo/targets.png
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q
