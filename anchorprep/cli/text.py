@@ -86,7 +86,8 @@ def _fit_figures(result: Fitted, is_compared: bool) -> Iterator[str]:
 def encode(result: Encoded, folder: str) -> Iterator[str]:
     yield from _reading(result)
     yield f"Detector: {tables.detector_text(result, result.trainer)}"
-    counts = f"{result.assigned:,} assigned, {result.rescued:,} rescued, {result.lost:,} lost"
+    rescued = f"{result.rescued:,} rescued, " if result.rescued else ""
+    counts = f"{result.assigned:,} assigned, {rescued}{result.lost:,} lost"
     yield f"Boxes: {counts}; recall {result.recall:.2%}, mean IoU {result.mean_iou:.2%}"
     if result.failed:
         yield "A gate failed, so nothing was written"

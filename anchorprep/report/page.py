@@ -33,7 +33,11 @@ def report_page(annotations: Annotations, review: Review, listed: dict[str, Arra
         tables=tables,
         shape_plot=b64encode(plots.render(plots.shape_plot(review.shapes, summary, refit))).decode(),
         iou_plot=b64encode(plots.render(plots.iou_plot(review.findings.outcome.shape_iou, summary))).decode(),
-        lists=[_listing(listed, status) for status in ("lost", "rescued", "skipped")],
+        lists=[
+            _listing(listed, status)
+            for status in ("lost", "rescued", "skipped")
+            if status != "rescued" or summary.rescued
+        ],
         list_name=list_name,
     )
     return html.encode(errors="backslashreplace")

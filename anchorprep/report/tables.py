@@ -60,10 +60,12 @@ def figures(summary: Score) -> Table:
 
 
 def account(summary: Score) -> Table:
+    has_rescues = summary.rescued or (summary.val and summary.val.rescued)
+
     def values(split: Figures) -> dict[tuple[str, str], str]:
         return {
             ("Assigned", "By the trainer's own rule"): f"{split.assigned:,}",
-            ("Rescued", "Given a free slot, on request"): f"{split.rescued:,}",
+            ("Rescued", "Given a free slot, on request"): f"{split.rescued:,}" if has_rescues else "",
             ("Lost", "Left without a target"): f"{split.lost:,}",
             ("Ignored", "Crowd or difficult"): f"{split.ignored:,}",
             ("Skipped", "Left out while reading"): f"{sum(split.skipped.values()):,}",
@@ -149,19 +151,18 @@ def by_class(summary: Score, limit: int | None = None) -> Table:
 
 
 def _breakdown(title: str, kind: str, groups: list[Group]) -> Table:
-    rows = [
-        [
-            printable(group.name),
-            f"{group.boxes:,}",
-            f"{group.mean_iou:.1%}",
-            f"{group.recall:.1%}",
-            f"{group.rescued:,}",
-            f"{group.lost:,}",
-            f"{group.targets_per_box:.2f}",
-        ]
-        for group in groups
-    ]
-    return Table(title, [kind, "Boxes", "Mean IoU", "Recall", "Rescued", "Lost", "Targets per box"], rows)
+    columns = {
+        kind: [printable(group.name) for group in groups],
+        "Boxes": [f"{group.boxes:,}" for group in groups],
+        "Mean IoU": [f"{group.mean_iou:.1%}" for group in groups],
+        "Recall": [f"{group.recall:.1%}" for group in groups],
+        "Rescued": [f"{group.rescued:,}" for group in groups],
+        "Lost": [f"{group.lost:,}" for group in groups],
+        "Targets per box": [f"{group.targets_per_box:.2f}" for group in groups],
+    }
+    if not any(group.rescued for group in groups):
+        del columns["Rescued"]
+    return Table(title, list(columns), [list(row) for row in zip(*columns.values())])
 
 
 def brief_tables(summary: Score) -> list[Table]:

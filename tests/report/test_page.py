@@ -1,6 +1,7 @@
 import csv
 from pathlib import Path
 
+import pytest
 from lxml import html
 
 from tests.support import coco, run, write_coco
@@ -52,3 +53,10 @@ def test_markdown_and_the_terminal_keep_names_as_text():
     text = Path("a.md").read_text()
     row = next(line for line in text.splitlines() if "script" in line)
     assert text.startswith("## anchorprep: ") and row.count("|") == 8 and not set(row) & set("<[$\x1b")
+
+
+@pytest.mark.parametrize("flags", [[], ["--rescue"]])
+def test_rescued_boxes_are_shown_only_if_there_are_any(source, flags):
+    result = run("check", source, "-c", "yolov3", "--report", "r.html", "--markdown", "r.md", *flags)
+    for text in (result.out, Path("r.html").read_text(), Path("r.md").read_text()):
+        assert ("Rescued" in text) == bool(flags)
