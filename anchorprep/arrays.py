@@ -70,17 +70,15 @@ def runs_of(keys: Array) -> tuple[Indices, Counts]:
 
 
 def stable_order(keys: Integers) -> Indices:
-    """A stable argsort of non-negative integers that leave room for a row number in 63 bits.
+    """A stable argsort of non-negative integers.
 
-    Each key is packed with its row number into one integer. A plain sort of those uses SIMD, and is several times
-    as fast as NumPy's stable argsort.
+    NumPy has a radix sort for 16-bit keys alone, several times as fast as its others. So this sorts by 16 bits at a
+    time, from the lowest.
     """
-    row_bits = len(keys).bit_length()
-    packed: Indices = np.left_shift(keys, row_bits, dtype=np.int64)
-    packed |= np.arange(len(keys))
-    packed.sort()
-    packed &= (1 << row_bits) - 1
-    return packed
+    order = keys.astype(np.uint16).argsort(kind="stable")
+    for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
+        order = order.take((keys >> shift).astype(np.uint16).take(order).argsort(kind="stable"))
+    return order
 
 
 def digests(*columns: Array) -> Integers:
