@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _DEPTHS = (0.9, 0.6, 0.3, 0.0)
 _ABOVE_ANY_IOU = np.float32(2)
 _MANY_PAIRS = 100  # for each box
+_SORTED_AT_ONCE = 1 << 18  # pairs
 
 
 def greedy(box: Indices, key: Indices, iou: Floats) -> Indices:
@@ -27,7 +28,8 @@ def greedy(box: Indices, key: Indices, iou: Floats) -> Indices:
     each slot keeps its best offer. As boxes and slots rank pairs alike, it settles on the greedy result.
     """
     by_key = stable_order(key)
-    by_iou = np.argsort(-iou[by_key], kind="stable")
+    bits = iou[by_key].view(f"i{iou.itemsize}")  # read as integers, positive floats keep their order
+    by_iou = stable_order(bits.max(initial=0) - bits)
     row_of_rank = by_key[by_iou]
     # From here on, a pair is known by its rank, 0 being the best.
     box_of, slot_of = box[row_of_rank], (run_heads(key[by_key]).cumsum() - 1)[by_iou]
@@ -77,16 +79,26 @@ def _greedy_among(pairs: Pairs, boxes: int) -> Pairs:
     others only if it wins none of those.
     """
     if len(pairs.box) <= _MANY_PAIRS * boxes:
-        return pairs.take(greedy(pairs.box, pairs.key, pairs.iou))
+        return _best_first(pairs)
     is_offered = np.zeros(len(pairs.box), bool)
     is_offered[best_ties(pairs)] = True
     while True:
-        offers = pairs.where(is_offered)
-        taken = offers.take(greedy(offers.box, offers.key, offers.iou))
+        taken = _best_first(pairs.where(is_offered))
         is_wanted = np.bincount(taken.box, minlength=boxes).take(pairs.box) == 0
         if not (is_wanted & ~is_offered).any():
             return taken
         is_offered |= is_wanted
+
+
+def _best_first(pairs: Pairs) -> Pairs:
+    """The greedy matching, in rounds. What the best pairs take rules out many of the rest before they are sorted."""
+    rounds = []
+    while len(pairs.box) > _SORTED_AT_ONCE:
+        count = max(_SORTED_AT_ONCE, len(pairs.box) // 8)
+        best = pairs.where(pairs.iou >= np.partition(pairs.iou, -count)[-count])
+        rounds.append(taken := best.take(greedy(best.box, best.key, best.iou)))
+        pairs = pairs.where(~np.isin(pairs.box, taken.box) & ~np.isin(pairs.key, taken.key))
+    return Pairs.join([*rounds, pairs.take(greedy(pairs.box, pairs.key, pairs.iou))])
 
 
 def match_anchors(anchors: ArrayLike, boxes: ArrayLike, threshold: float = 0.5) -> Indices:

@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from anchorprep import match_anchors
-from anchorprep.targets.matchers.greedy import greedy, match_one_to_one
+from anchorprep.targets.matchers.greedy import _best_first, greedy, match_one_to_one
 from anchorprep.targets.matchers.pairs import Candidates, Pairs
 from tests.targets.matchers import plain
 
@@ -42,4 +43,13 @@ def test_boxes_with_hundreds_of_near_equal_slots_fall_back_on_their_worse_ones()
         return Pairs(box, np.stack([slot, slot]), slot, iou[slot, box])
 
     taken = match_one_to_one(Candidates(iou.max(axis=0), above), np.zeros(8, int), 0)
+    assert dict(zip(taken.key, taken.box)) == plain.greedy(iou)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounds_give_what_one_sort_gives(monkeypatch, seed):
+    monkeypatch.setattr("anchorprep.targets.matchers.greedy._SORTED_AT_ONCE", 10)
+    iou = np.random.default_rng(seed).integers(30, size=(40, 50)).astype(np.float32) / 30
+    box, slot = iou.T.nonzero()
+    taken = _best_first(Pairs(box, np.stack([slot, slot]), slot, iou[slot, box]))
     assert dict(zip(taken.key, taken.box)) == plain.greedy(iou)
