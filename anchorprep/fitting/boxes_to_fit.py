@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anchorprep.arrays import Floats, Indices, Shapes
+from anchorprep.arrays import Floats, Indices, Integers, Shapes
 from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts.table import anchor_shapes
@@ -24,7 +24,7 @@ class BoxesToFit:
         self.placed, self.class_names, self.workers = placed, class_names, workers
         self._mean_ious: dict[Config, float] = {}
         self._on_the_grid: dict[Config, tuple[float, float]] = {}
-        self._recalls: dict[Config, Floats] = {}
+        self.statuses: dict[Config, Integers] = {}  # each box's, under the configs that have assigned them
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -57,8 +57,8 @@ class BoxesToFit:
 
     def recall_by_class(self, config: Config) -> Floats:
         """On all the boxes, as a sample might miss a rare class. It is 0 for a class without any."""
-        if config not in self._recalls:
-            status = outcome_of(self.placed, config, None, self.workers).status[~self.placed.rows.box_ignored]
-            assigned = np.bincount(self.classes, status == Status.ASSIGNED)
-            self._recalls[config] = assigned / np.maximum(np.bincount(self.classes), 1)
-        return self._recalls[config]
+        if config not in self.statuses:
+            self.statuses[config] = outcome_of(self.placed, config, None, self.workers).status
+        is_assigned = self.statuses[config][~self.placed.rows.box_ignored] == Status.ASSIGNED
+        recall: Floats = np.bincount(self.classes, is_assigned) / np.maximum(np.bincount(self.classes), 1)
+        return recall

@@ -69,6 +69,7 @@ def review(
     """`val` is scored beside the first split and held to the same gates. It has no say in the refit."""
     boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, workers)
     findings = findings_of(boxes.placed, config, rescue_iou, workers)
+    boxes.statuses[config] = findings.outcome.status
     found = figures(annotations, config, boxes.shapes, findings)
     failed, val_found, val_differences = [*_new_classes(config, annotations, val), *gates.failures(found)], None, []
     if val is not None:
