@@ -115,7 +115,7 @@ def random_coco(images, seed=0):
 
 
 def write_photographed(count, suffix=".png"):
-    """Black photos of several sizes in images/, each with one white box."""
+    """Black photos of several sizes in images/, each with one nearly white box."""
     random = np.random.default_rng(count)
     sizes = {f"p{n}": tuple(random.integers(100, 240, 2).tolist()) for n in range(count)}
     boxes = []
@@ -124,7 +124,7 @@ def write_photographed(count, suffix=".png"):
         low = random.integers(5, 40, 2)
         corners = [*low.tolist(), *(low + random.integers(30, 55, 2)).tolist()]
         photo = Image.new("RGB", size)
-        photo.paste("white", corners)
+        photo.paste((255, 230, 200), corners)
         photo.save(f"images/{stem}{suffix}")
         boxes.append((stem, NAMES[len(boxes) % 3], *corners))
     document = coco(sizes, boxes)

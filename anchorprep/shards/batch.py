@@ -64,10 +64,9 @@ class Draft:
         return [partial(self._load, self._source, position, out) for position, out in enumerate(self._pixels)]
 
     def _load(self, source: PixelSource, position: int, out: Array) -> None:
-        window = self._windows[position]
-        pixels = source.load(int(self._index[position]), self._stored[position], window)
-        is_flipped = self._flips is not None and self._flips[position]
-        put_padded(pixels[:, self._mirrored_width(window) - 1 :: -1] if is_flipped else pixels, out)
+        window, is_flipped = self._windows[position], self._flips is not None and bool(self._flips[position])
+        pixels = source.load(int(self._index[position]), self._stored[position], window, is_flipped)
+        put_padded(pixels[:, -self._mirrored_width(window) :] if is_flipped else pixels, out)
 
     def _mirrored_width(self, window: Window) -> int:
         """A letterbox is mirrored whole. Padding on the right alone stays there."""

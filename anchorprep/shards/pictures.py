@@ -25,6 +25,7 @@ from anchorprep.shards.manifest import ImageFormat
 _JPEG_QUALITY = 90  # 95 would take half as many bytes again, and a quarter longer to decode
 _PNG_EFFORT = 1  # of 9: more saves a tenth of the bytes, in several times the time
 _PHOTOS_PER_TASK = 8
+_JPEG_START = b"\xff\xd8"
 
 
 class Made(NamedTuple):
@@ -78,9 +79,17 @@ def _encoded(pixels: Array, as_jpeg: bool) -> Picture:
 
 def decode_picture(data: bytes) -> Array:
     """(H, W, 3) uint8. A JPEG gives the pixels that Pillow would, sooner and without holding up other threads."""
-    if data.startswith(b"\xff\xd8"):
+    if data.startswith(_JPEG_START):
         return np.asarray(simplejpeg.decode_jpeg(data))
     return np.asarray(Image.open(io.BytesIO(data), formats=["PNG"]))
+
+
+def decode_mirrored(data: bytes, width: int) -> Array:
+    """A row of BGR bytes, read backwards, is the mirrored row in RGB. NumPy reverses them fastest eight at a time."""
+    if not data.startswith(_JPEG_START) or width % 8:
+        return decode_picture(data)[:, ::-1]
+    words = simplejpeg.decode_jpeg(data, "BGR").reshape(-1, 3 * width).view(">u8")
+    return np.asarray(words[:, ::-1].astype("<u8").view(np.uint8).reshape(-1, width, 3))
 
 
 def photos_hash(digests: Iterable[bytes]) -> str:

@@ -15,12 +15,15 @@ from anchorprep.readers.photos import decode_photo, photo_bytes
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import Shard
 from anchorprep.shards.parquet import picture_spans, read_picture
-from anchorprep.shards.pictures import decode_picture
+from anchorprep.shards.pictures import decode_mirrored, decode_picture
 
 
 class PixelSource(Protocol):
-    def load(self, row: int, stored: Window, wanted: Window) -> Array:
-        """The input with this image in the `wanted` window. `stored` is the one that its row describes."""
+    def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
+        """The input with this image in the `wanted` window. `stored` is the one that its row describes.
+
+        The whole input is mirrored, padding and all.
+        """
 
 
 class InShards:
@@ -29,9 +32,11 @@ class InShards:
         self._shard = owners(np.array([shard.rows for shard in shards]))
         self._spans = np.concatenate([picture_spans(folder, shard) for shard in shards])
 
-    def load(self, row: int, stored: Window, wanted: Window) -> Array:
-        pixels = decode_picture(read_picture(self._paths[self._shard[row]], *self._spans[row].tolist()))
-        return pixels if wanted == stored else paint(pixels[stored.area], wanted)
+    def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
+        data = read_picture(self._paths[self._shard[row]], *self._spans[row].tolist())
+        if wanted == stored:
+            return decode_mirrored(data, stored.input_size[0]) if is_mirrored else decode_picture(data)
+        return _seen(paint(decode_picture(data)[stored.area], wanted), is_mirrored)
 
 
 class InFolder:
@@ -42,8 +47,11 @@ class InFolder:
         if missing := [name for name, path in zip(self._names, self._paths) if path is None]:
             raise InputError(f"{folder}: has no photo, or several, for {some_of(missing)}")
 
-    def load(self, row: int, stored: Window, wanted: Window) -> Array:
+    def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
         name, (width, height) = self._names[row], self._sizes[row].tolist()
-        return paint(
-            decode_photo(photo_bytes(self._paths[row], name), name, (width, height), wanted.size).pixels, wanted
-        )
+        photo = decode_photo(photo_bytes(self._paths[row], name), name, (width, height), wanted.size)
+        return _seen(paint(photo.pixels, wanted), is_mirrored)
+
+
+def _seen(pixels: Array, is_mirrored: bool) -> Array:
+    return pixels[:, ::-1] if is_mirrored else pixels

@@ -10,9 +10,11 @@ from anchorprep import InputError, ShardDataset
 from tests.support import summary, white_box, write_photographed
 
 
-def encoded(*detector, images=True):
+def encoded(*detector, images=True, suffix=".png"):
     flags = ["--with-images"] * images
-    summary("encode", write_photographed(12), "-c", *(detector or ("yolov3", "--size", 128)), *flags, "-o", "out")
+    summary(
+        "encode", write_photographed(12, suffix), "-c", *(detector or ("yolov3", "--size", 128)), *flags, "-o", "out"
+    )
     return ShardDataset("out", images=None if images else "images")
 
 
@@ -41,8 +43,9 @@ def test_pixels_and_targets_agree(resize, options, images):
         assert_in_agreement(dataset, batch)
 
 
-def test_about_half_are_mirrored_and_not_the_same_ones_each_epoch():
-    dataset = encoded()
+@pytest.mark.parametrize(("suffix", "size"), [(".png", 96), (".jpg", 96), (".jpg", 100)])
+def test_about_half_are_mirrored_and_not_the_same_ones_each_epoch(suffix, size):
+    dataset = encoded("ssdlite", "--size", size, suffix=suffix)
     plain = dataset.batch(range(12)).pixels
     epochs = np.array([next(dataset.batches(12, flip=True, epoch=epoch)).pixels for epoch in range(10)])
     is_mirrored = (epochs == plain[:, :, ::-1]).all(axis=(2, 3, 4))
