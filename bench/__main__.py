@@ -15,6 +15,7 @@ parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--large", type=Path, help="your own COCO file, in place of the large generated one")
 parser.add_argument("--medium", type=Path, help="your own COCO file for the Python interfaces")
 parser.add_argument("--voc", type=Path, help="your own folder of XML files, in place of the large generated one")
+parser.add_argument("--photos", type=Path, help="your own annotations, with their photos, for the loader")
 options = parser.parse_args()
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # installed packages have their bytecode
@@ -24,4 +25,12 @@ for table in tables(options.folder, large, voc, options.scale, options.rounds):
     compare(*table)
 medium = options.medium or options.folder / "medium.json"
 library = [sys.executable, "-m", "bench.library", medium, large, options.folder / "out"]
-subprocess.run(library, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+loader = [
+    sys.executable,
+    "-m",
+    "bench.loader",
+    options.photos or options.folder / "photos-1/coco.json",
+    options.folder / "out",
+]
+for command in (library, loader):
+    subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})

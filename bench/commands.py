@@ -9,10 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from anchorprep.cli import options
-
-PRESETS = options.PRESETS.split(", ")
-DENSE_DETECTORS = ["yolov3", "retinanet", "faster-rcnn", "atss"]
 Commands = dict[str, list[object]]
 
 
@@ -57,85 +53,57 @@ def main_job(source: Path, out: Path) -> Commands:
 def other_commands(source: Path, out: Path) -> Commands:
     shards = out / "shards"
     return {
-        "`kmeans -c yolov3 --jobs 1`": ours("kmeans", source, "-c", "yolov3", "--jobs", 1),
-        "`kmeans --sweep 1-12`": ours("kmeans", source, "--sweep", "1-12"),
-        "`check -c yolov3`": ours("check", source, "-c", "yolov3"),
-        "`check -c yolov3 --report`": ours("check", source, "-c", "yolov3", "--report", out / "report.html"),
-        "`check -c yolov3 --val`, the same file twice": ours("check", source, "-c", "yolov3", "--val", source),
+        "`kmeans`": ours("kmeans", source),
         "`kmeans -c model.cfg -o new.cfg`": ours(
             "kmeans", source, "-c", out.parent / "model.cfg", "-o", out / "new.cfg"
         ),
+        "`check -c yolov3 --report`": ours("check", source, "-c", "yolov3", "--report", out / "report.html"),
         "`encode` again, with nothing to do": ours("encode", source, "-c", "yolov3", "-o", shards),
-        "`verify`": ours("verify", shards),
         "`verify --against`": ours("verify", shards, "--against", source),
-        "`decode`": ours("decode", shards, "-o", out / "decoded.json"),
-        "`export`": ours("export", shards, "--to", "darknet"),
+        "`decode` to Parquet": ours("decode", shards, "-o", out / "targets.parquet"),
     }
 
 
-def dense_job(source: Path, out: Path, *detector: object) -> Commands:
-    shown, shards = " ".join(map(str, detector)), out / "other"
-    return {
-        f"`encode -c {shown}`": ours("encode", source, "-c", *detector, "-o", shards, "--overwrite"),
-        "`verify --against`": ours("verify", shards, "--against", source),
-        "`kmeans`": ours("kmeans", source, "-c", *detector),
-        "`check`": ours("check", source, "-c", *detector),
-    }
+def encode(source: Path, out: Path, preset: str, *flags: object) -> list[object]:
+    return ours("encode", source, "-c", preset, *flags, "-o", out / preset, "--overwrite")
+
+
+def whole_job(source: Path, out: Path, preset: str) -> Commands:
+    others = {f"`{command} -c {preset}`": ours(command, source, "-c", preset) for command in ("kmeans", "check")}
+    return {f"`encode -c {preset}`": encode(source, out, preset)} | others
 
 
 def tables(inputs: Path, large: Path, voc: Path, scale: float, rounds: int) -> Iterator[tuple[str, Commands, int]]:
-    out, small = inputs / "out", inputs / "small.json"
-    numpy = {"`import numpy`": python("import numpy")}
+    out, small, few_rounds = inputs / "out", inputs / "small.json", min(rounds, 3)
     hotcoco = {"hotcoco, loading only": python("import hotcoco; hotcoco.COCO(sys.argv[1])", large)}
-    yield (
-        f"Large COCO file ({large.stat().st_size / 1e6:.0f} MB)",
-        hotcoco | main_job(large, out) | other_commands(large, out),
-        rounds,
-    )
-    slow = {"pycocotools, loading only": python("from pycocotools.coco import COCO; COCO(sys.argv[1])", large)}
-    slow |= {
-        f"`encode -c {name}`": ours("encode", large, "-c", name, "-o", out / "other", "--overwrite") for name in PRESETS
-    }
-    yield "The same file, every preset", hotcoco | slow, 1
-    yield (
-        "The same file, fitting every preset",
-        hotcoco | {f"`kmeans -c {name}`": ours("kmeans", large, "-c", name) for name in PRESETS},
-        min(rounds, 3),
-    )
-    yield "The same file, RetinaNet", hotcoco | dense_job(large, out, "retinanet"), min(rounds, 3)
-
-    for title, name in (
-        ("100 shelves of 150 to 700 boxes", "shelves"),
-        ("1,000 shelves", "shelves-10"),
-        ("10 crowds of 20,000 boxes", "crowds"),
-    ):
-        for detector in DENSE_DETECTORS + ["tinyssd --size 1280"] * (name != "crowds"):  # it refuses those
-            yield title, dense_job(inputs / f"{name}.json", out, *detector.split()), 1
-
-    show = {"`show`": ours("show", out / "shards", 1, "-o", out / "picture.png")}
-    yield "Small COCO file (200 images)", numpy | main_job(small, out) | other_commands(small, out) | show, rounds
+    title = f"Large COCO file ({large.stat().st_size / 1e6:.0f} MB)"
+    yield title, hotcoco | main_job(large, out) | other_commands(large, out), rounds
+    yield "The same file, RetinaNet", hotcoco | whole_job(large, out, "retinanet"), few_rounds
+    yield "1,000 shelves of 150 to 700 boxes", whole_job(inputs / "shelves.json", out, "retinanet"), few_rounds
+    crowds = {f"{n:,} boxes": encode(inputs / f"crowd-{n}.json", out, "tinyssd") for n in (2000, 20_000)}
+    yield "`encode -c tinyssd` on one image", crowds, few_rounds
+    numpy = {"`import numpy`": python("import numpy")}
+    yield "Small COCO file (200 images)", numpy | main_job(small, out) | other_commands(small, out), rounds
 
     load_voc = "import globox; globox.AnnotationSet.from_pascal_voc(sys.argv[1])"
     load_yolo = (
         "import globox; root = Path(sys.argv[1]); "
         "globox.AnnotationSet.from_yolo_v5(root / 'labels', image_folder=root / 'images')"
     )
-    for title, load, source in (
-        ("Large VOC folder", load_voc, voc),
-        ("Small VOC folder (200 images)", load_voc, inputs / "voc-small"),
-        ("Large YOLO folder (10,000 images)", load_yolo, inputs / "yolo-large"),
-        ("Small YOLO folder (200 images)", load_yolo, inputs / "yolo-small"),
-    ):
-        yield title, {"globox, loading only": python(load, source)} | main_job(source, out) | numpy, rounds
+    for title, load, source in (("VOC", load_voc, voc), ("YOLO", load_yolo, inputs / "yolo-large")):
+        yield f"Large {title} folder", {"globox, loading only": python(load, source)} | main_job(source, out), rounds
 
-    if scale != 1:
-        for name in main_job(large, out):
-            sizes = {f"Scale {n:g}": main_job(inputs / f"large-{n:g}.json", out)[name] for n in (1, scale)}
-            yield f"{name} as the input grows", sizes, min(rounds, 3)
-        sizes = {
-            f"Scale {n:g}": ours(
-                "encode", inputs / f"large-{n:g}.json", "-c", "retinanet", "-o", out / "other", "--overwrite"
-            )
-            for n in (1, scale)
-        }
-        yield "`encode -c retinanet` as the input grows", sizes, 1
+    epoch = (
+        "import anchorprep; sum(1 for _ in anchorprep.ShardDataset(sys.argv[1]).batches(16, shuffle=True, flip=True))"
+    )
+    photos = {f"Scale {n}": (inputs / f"photos-{n}" / "coco.json", out / f"photos-{n}") for n in (1, 10)}
+    packing = {name: encode(source, place, "yolov3", "--with-images") for name, (source, place) in photos.items()}
+    yield "`encode --with-images` as the photos grow", packing, 1
+    yield (
+        "An epoch as the photos grow",
+        {name: python(epoch, place / "yolov3") for name, (_, place) in photos.items()},
+        1,
+    )
+    for name in main_job(large, out) if scale != 1 else ():
+        sizes = {f"Scale {n:g}": main_job(inputs / f"large-{n:g}.json", out)[name] for n in (1, scale)}
+        yield f"{name} as the input grows", sizes, 1

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ CLASSES = [f"class {number}" for number in range(80)]
 SIZES = [(640, 480), (640, 427), (480, 640), (500, 375), (612, 612)]
 DENSE_SIZE = (2400, 3200)
 SMALL, FOLDER, MEDIUM, LARGE = 200, 10_000, 5000, 118_287  # images
+PHOTOS = 500
 
 
 def scenes(count: int, boxes_per_image: float) -> Iterator[tuple[int, tuple[int, int], list[list[float]]]]:
@@ -62,11 +64,28 @@ def write_shelves(path: Path, count: int) -> None:
     write_dense(path, photos)
 
 
-def write_crowds(path: Path, count: int) -> None:
-    """20,000 small heads to a photo, the most that anchorprep takes."""
+def write_crowd(path: Path, boxes: int) -> None:
+    """Small heads in one photo. 20,000 are the most that anchorprep takes."""
     random = np.random.default_rng(0)
-    sides = random.lognormal(2.8, 0.35, (count, 20_000, 1)) * [1, 1.2]
+    sides = random.lognormal(2.8, 0.35, (1, boxes, 1)) * [1, 1.2]
     write_dense(path, np.concatenate([random.random(sides.shape) * (DENSE_SIZE - sides), sides], axis=2))
+
+
+def write_photos(folder: Path, count: int) -> None:
+    """JPEG files with about the detail of real photos, and their COCO file."""
+    folder.mkdir()
+    write_coco(folder / "coco.json", count)
+    random = np.random.default_rng(0)
+    for number, (width, height), _ in scenes(count, 1):
+        if number < 4 * len(SIZES):
+            layers = (
+                random.integers(256, size=(height // cell, width // cell, 3), dtype=np.uint8) for cell in (64, 16, 3)
+            )
+            smooth = [np.asarray(Image.fromarray(layer).resize((width, height), Image.BICUBIC)) for layer in layers]
+            photo = Image.fromarray(np.average(smooth, axis=0, weights=(6, 3, 1)).astype(np.uint8))
+            photo.save(folder / f"{number:012d}.jpg", quality=92)
+        else:
+            shutil.copy(folder / f"{number % (4 * len(SIZES)):012d}.jpg", folder / f"{number:012d}.jpg")
 
 
 def write_dense(path: Path, photos: Iterable[np.ndarray]) -> None:
@@ -125,13 +144,13 @@ def main(folder: Path, scale: float) -> None:
         "medium.json": (write_coco, MEDIUM),
         "large-1.json": (write_coco, LARGE),
         f"large-{scale:g}.json": (write_coco, round(LARGE * scale)),
-        "shelves.json": (write_shelves, 100),
-        "shelves-10.json": (write_shelves, 1000),
-        "crowds.json": (write_crowds, 10),
+        "shelves.json": (write_shelves, 1000),
+        "crowd-2000.json": (write_crowd, 2000),
+        "crowd-20000.json": (write_crowd, 20_000),
+        "photos-1": (write_photos, PHOTOS),
+        "photos-10": (write_photos, 10 * PHOTOS),
         "model.cfg": (write_cfg, 100),
-        "voc-small": (write_voc, SMALL),
         "voc-large": (write_voc, FOLDER),
-        "yolo-small": (write_yolo, SMALL),
         "yolo-large": (write_yolo, FOLDER),
     }
     for name, (write, count) in sets.items():

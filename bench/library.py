@@ -15,7 +15,7 @@ from torchvision.ops import box_iou
 import anchorprep
 from anchorprep.boxes import best_anchors
 from anchorprep.detector.placement import Placed
-from bench.commands import PRESETS, ours
+from bench.commands import ours
 
 BATCH = 16
 PEER_MATCHERS = {
@@ -93,13 +93,15 @@ def encoding(source: str, scratch: Path) -> None:
     print(f"\n### Boxes per second, on {len(annotations.image_id):,} images\n")
     print("| Preset | `Encoder`, batches | `Encoder`, one call | `ShardDataset` | torchvision | Speed-up |")
     print("|---|--:|--:|--:|--:|--:|")
-    for name in PRESETS:
-        config = anchorprep.load_config(name)
+    for name in ("yolov3", "yolov5", "ssd300", "retinanet", "retinanet-800", "faster-rcnn", "atss"):
+        preset, fixed = name.removesuffix("-800"), {"size": 800, "resize": "pad"} if name.endswith("-800") else {}
+        config = anchorprep.load_config(preset, **fixed)
         encoder, bounds = anchorprep.Encoder(config), annotations.box_count.cumsum()[:-1]
         placed = Placed.of(annotations, config.resizing)
         corners, sizes = np.split(placed.corners().T.astype(np.float32), bounds), placed.placement.inputs.sides.T
         images = [boxes[~ignored] for boxes, ignored in zip(corners, np.split(annotations.box_ignored, bounds))]
-        command = ours("encode", source, "-c", name, "-o", scratch / "epoch", "--overwrite")
+        flags = [f"--{key}={value}" for key, value in fixed.items()]
+        command = ours("encode", source, "-c", preset, *flags, "-o", scratch / "epoch", "--overwrite")
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
         works = (
             partial(encode_in_batches, encoder, images, sizes),
@@ -108,11 +110,11 @@ def encoding(source: str, scratch: Path) -> None:
         )
         rates = [sum(map(len, images)) / timed(work)[0] for work in works]
         peer = ["", ""]
-        if name in PEER_MATCHERS:
+        if preset in PEER_MATCHERS:
             sample = list(map(torch.from_numpy, images[:320]))
             batch_sizes = (sizes[start : start + BATCH].max(axis=0) for start in range(0, len(sample), BATCH))
             anchors = [torch.from_numpy(encoder.anchors_at(size)) for size in batch_sizes]
-            work = partial(match_with_torchvision, PEER_MATCHERS[name], sample, anchors)
+            work = partial(match_with_torchvision, PEER_MATCHERS[preset], sample, anchors)
             rate = sum(map(len, sample)) / timed(work, 2)[0]
             peer = [f"{rate:,.0f}", f"{rates[0] / rate:.0f}×"]
         print("|", " | ".join([name, *(f"{round(rate, -3):,.0f}" for rate in rates), *peer]), "|", flush=True)
