@@ -34,18 +34,6 @@ class Iou(Objective):
         return slope
 
 
-class Coverage(Iou):
-    """1 − (1 − IoU)⁴. Boxes far from every anchor count most, so a few anchors spread out to reach them all."""
-
-    def similarity(self, shapes: Shapes, anchors: Shapes) -> Floats:
-        return 1 - np.square(np.square(1 - shape_iou(shapes, anchors)))
-
-    def slope(self, shapes: Shapes, anchors: Shapes, similarity: Floats) -> Floats:
-        iou = shape_iou(shapes, anchors)
-        shortfall = 1 - iou
-        return super().slope(shapes, anchors, iou) * (4 * shortfall * shortfall * shortfall)
-
-
 class Ratio(Objective):
     """YOLOv5's fitness: the worse side ratio, or 0 where the box would not be matched."""
 
