@@ -74,6 +74,8 @@ def kmeans(result: Fitted, had_anchors: bool, *files: str | None) -> Iterator[st
 
 
 def _fit_figures(result: Fitted, is_compared: bool) -> Iterator[str]:
+    if result.placed_iou is not UNSET:
+        yield f"Placed IoU {result.placed_iou:.2%}, with {result.matched:.2%} of the boxes matched"
     for name, now, before in (
         ("Mean IoU", result.mean_iou, result.previous_mean_iou),
         ("Fitness", result.fitness, result.previous_fitness),

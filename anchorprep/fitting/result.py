@@ -36,6 +36,8 @@ class Fitted(Reading, frozen=True, kw_only=True):
     anchor_shares: list[float]
     mean_iou: float
     previous_mean_iou: float
+    placed_iou: float | UnsetType = UNSET
+    matched: float | UnsetType = UNSET
     fitness: float | UnsetType = UNSET
     best_possible_recall: float | UnsetType = UNSET
     previous_fitness: float | UnsetType = UNSET
@@ -69,6 +71,9 @@ def compare(annotations: Annotations, boxes: BoxesToFit, previous: Config, optio
     if (levels := fitted.levels)[0].sizes:
         sizes, ratios = [list(level.sizes) for level in levels], [list(level.ratios) for level in levels]
         result = replace(result, sizes=sizes, ratios=ratios)
+    if not fitted.matches_by_shape:
+        placed_iou, matched = boxes.on_the_grid(fitted)
+        result = replace(result, placed_iou=placed_iou, matched=matched)
     if objective != "ratio" and not isinstance(previous.matcher, SideRatio):
         return result
     after, before = ratio_figures(shapes, fitted), ratio_figures(shapes, previous)

@@ -123,3 +123,10 @@ def test_no_output_replaces_a_source(source):
     assert "data set" in refusal("kmeans", source, "-o", "out/manifest.json")
     assert "not a file that decode wrote" in refusal("decode", "out", "-o", source)
     assert support.snapshot(".") == before
+
+
+def test_a_fit_on_the_grid_shows_the_figures_that_judge_it(source):
+    fitted = summary("kmeans", source, "-c", "retinanet", "--size", 128, "-o", "a.yaml")
+    checked = summary("check", source, "-c", "a.yaml")
+    assert (fitted["placed_iou"], fitted["matched"]) == (checked["placed_iou"], checked["matched"])
+    assert f"Placed IoU {checked['placed_iou']:.2%}" in run("kmeans", source, "-c", "a.yaml").out

@@ -1,4 +1,4 @@
-"""What every layout provides. docs/development.md shows how to add one."""
+"""What every layout provides. docs/development.md says how to add one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
