@@ -36,8 +36,8 @@ class Job(Struct, frozen=True):
         """Where a model file would not train on this data, but for what the command is `mending`."""
         if not (model := self.detector.model):
             return
-        for warning in () if mending else model.warnings():
-            self.tell("warning", warning)
+        for warning in () if mending else model.warnings:
+            self.tell("warning", f"{model.path}: {warning}")
         if model.class_count not in (None, len(annotations.classes)) and not (mending and mending.classes):
             counts = f"has {model.class_count} classes, but the data has {len(annotations.classes)}"
             self.tell("warning", f"{model.path}: {counts}")

@@ -2,7 +2,7 @@
 
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from anchorprep import limits
@@ -44,6 +44,7 @@ class ModelFile(ABC):
     trainer: str  # whose rules the config has
     config: Config
     class_count: int | None
+    warnings: Sequence[str] = ()  # what the trainer would stop at, and `rewritten` mends
     has_anchors: bool = True  # if not, the config holds placeholders
     states_size: bool = True  # if not, the config has the trainer's usual one
 
@@ -70,10 +71,6 @@ class ModelFile(ABC):
     @abstractmethod
     def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
         """Without a config, the anchors stay as they are written."""
-
-    def warnings(self) -> list[str]:
-        """What the trainer would trip over, and `rewritten` mends."""
-        return []
 
     def has_copy_at(self, path: str) -> bool:
         """Whether that file is this one, but for what `rewritten` sets and for blank space."""

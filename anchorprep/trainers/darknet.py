@@ -1,7 +1,7 @@
 """Darknet: read a .cfg file, write it back, and print or take its [yolo] and [region] blocks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import TypeVar
 
@@ -51,19 +51,10 @@ class DarknetFile(ModelFile):
             if is_original:
                 self.config = _for_original(self.config, cfg)
             self.class_count = _classes(cfg.heads[0])
+            self.warnings = list(_wrong_filters(cfg))
 
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
         return f"darknet detector train {data_file(sources, ('.data',))} {file}"
-
-    def warnings(self) -> list[str]:
-        cfg, found = Cfg(self.text), []
-        for head in cfg.heads:
-            before, wanted = cfg.before(head), _filters(head, len(_mask(head)), _classes(head))
-            if before.kind in CONVOLUTIONS and before.number("filters", 1) != wanted:
-                found.append(
-                    f"{self.path}: the head on line {head.line + 1} needs filters={wanted} before it, or darknet stops"
-                )
-        return found
 
     def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
         cfg, layout, changes = Cfg(self.text), Yolo(config or self.config), []
@@ -98,6 +89,13 @@ class DarknetFile(ModelFile):
             cfg.remove(head, "anchors", "mask", "num", "classes", "max")
             cfg.remove(cfg.before(head), "filters")
         return str(cfg)
+
+
+def _wrong_filters(cfg: Cfg) -> Iterator[str]:
+    for head in cfg.heads:
+        before, wanted = cfg.before(head), _filters(head, len(_mask(head)), _classes(head))
+        if before.kind in CONVOLUTIONS and before.number("filters", 1) != wanted:
+            yield f"the head on line {head.line + 1} needs filters={wanted} before it, or darknet stops"
 
 
 def _usual_strides(cfg: Cfg) -> list[float]:

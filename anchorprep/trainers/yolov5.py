@@ -86,7 +86,7 @@ class Yolov5File(ModelFile):
     def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
         nodes, changes = _top_nodes(self.text), []
         edits = self._anchor_edits(config, nodes["anchors"]) if config else []
-        if "nc" in nodes and needs.classes not in (None, self.class_count):
+        if self.class_count is not None and needs.classes not in (None, self.class_count):
             edits.append((nodes["nc"], str(needs.classes)))
             changes.append(f"`nc` from {self.class_count} to {needs.classes}, as the source declares")
         return _replaced(self.text, edits), changes

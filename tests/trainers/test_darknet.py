@@ -120,6 +120,7 @@ def test_settings(old, new, read, value):
         ("num=6", "num=2", "line 28: num=2, but `mask` goes up to 5"),
         ("319  # stock", "320", "differ in `anchors`"),
         ("width=416", "", "no .net. with a `width`"),
+        ("filters=24", "filters=many", "`filters` must be numbers"),
         ("width=416", "width=wide", "line 3: `width` must be numbers"),
         ("[yolo]", "[softmax]", "no anchor-based detector"),
         ("num=6", "num=6\nyolo_point=left_top", "yolo_point"),
