@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from anchorprep import limits
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Resize, Resizing
@@ -94,15 +96,21 @@ class ModelFile(ABC):
             raise self.fault(f"has {len(likely)} heads, but --strides gives {len(given)}")
         strides = [int(stride) for stride in given or likely if stride >= 1 and stride % 1 == 0]
         if given is None and (hidden_by or len(strides) < len(likely)):
-            guess = strides if len(set(strides)) == len(likely) else [8 << level for level in range(len(likely))]
             raise MissingOption(
                 f"{self.path}: cannot tell the heads' strides past {hidden_by or 'its layers'}. Check that "
                 "they are, in the file's order",
-                ["--strides", ",".join(map(str, guess))],
+                ["--strides", ",".join(map(str, _plausible(likely)))],
             )
         if len(set(strides)) < len(strides):
             raise self.fault(f"two heads have one stride ({strides}), which anchorprep cannot model; see --strides")
         return strides
+
+
+def _plausible(strides: list[float]) -> list[int]:
+    """These, if they double up to 32 or more as a detector's do. Otherwise 8, 16, 32 and so on, in their order."""
+    levels = np.argsort(np.argsort(strides, kind="stable"))
+    doubles = max(strides) >= 32 and np.array_equal(strides, min(strides) * 2**levels)
+    return [int(stride) for stride in (strides if doubles else 8 * 2**levels)]
 
 
 def require_resize(config: Config, trainer: str, modes: tuple[Resize, ...]) -> None:

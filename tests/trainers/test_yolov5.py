@@ -66,7 +66,7 @@ def test_each_trainer_drops_its_own_boxes(model, trainer, lost):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("MP", "Wavelet", "past the module 'Wavelet'.*--strides 4,8,16"),
+        ("MP", "Wavelet", "past the module 'Wavelet'.*--strides 8,16,32"),
         ("[16, 3, 2]", "[16, 3, \"open('ran', 'w')\"]", "--strides"),
         (f"anchors:{ROWS}", "", "anchor-free"),
         (ROWS, " 3", "only a count.*--anchors"),
