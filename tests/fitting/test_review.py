@@ -147,3 +147,21 @@ def test_a_gate_accepts_a_steady_share_of_lost_boxes():
     command = ("check", "set.json", "-c", "a.yaml")
     assert summary(*command)["reason"].endswith("% of the boxes get no target")
     assert summary(*command, "--min-recall", 0.7)["verdict"] == "good"
+
+
+def test_a_refit_that_loses_fewer_boxes_is_the_first_option():
+    source = clusters({(9, 12): 60, (90, 90): 40})
+    found = summary("check", source, "-c", "yolov4-tiny")
+    assert (found["lost"], found["options"][0]["change"], found["options"][0]["lost"]) == (60, "refit", 0)
+
+
+def test_val_is_scored_by_the_same_rules(source):
+    found = summary("check", source, "-c", "yolov3", "--rescue", "--val", source)
+    assert found["rescued"] > 0 and found.items() >= found["val"].items()
+
+
+def test_the_refit_of_yolov5_has_its_own_figures():
+    source = clusters({(300, 3): 50, (60, 60): 50})
+    found, fitted = (summary(command, source, "-c", "yolov5", "--size", 416) for command in ("check", "kmeans"))
+    assert (found["best_possible_recall"], found["refit"]["best_possible_recall"]) == (0.5, 1)
+    assert found["refit"]["fitness"] == fitted["fitness"]

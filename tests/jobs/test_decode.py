@@ -33,3 +33,14 @@ def test_clashing_ids_are_renumbered():
     back = json.loads(Path("back.json").read_text())
     assert [(image["id"], image["source_image_id"]) for image in back["images"]][2:4] == [(3, "3"), (4, "1")]
     assert [annotation["category_id"] for annotation in back["annotations"]] == [2, 1, 3] * 2
+
+
+@pytest.mark.parametrize("ids", [[70, 5, 12], ["b", "007", "7"]])
+def test_images_keep_their_own_ids(ids):
+    document = support.coco()
+    for record in (*document["images"], *document["annotations"]):
+        key = "image_id" if "bbox" in record else "id"
+        record[key] = ids[record[key] - 1]
+    summary("encode", write_coco(document), "-c", "yolov3", "-o", "out")
+    summary("decode", "out", "-o", "back.json")
+    assert [image["id"] for image in json.loads(Path("back.json").read_text())["images"]] == ids

@@ -130,3 +130,7 @@ def test_a_fit_on_the_grid_shows_the_figures_that_judge_it(source):
     checked = summary("check", source, "-c", "a.yaml")
     assert (fitted["placed_iou"], fitted["matched"]) == (checked["placed_iou"], checked["matched"])
     assert f"Placed IoU {checked['placed_iou']:.2%}" in run("kmeans", source, "-c", "a.yaml").out
+
+
+def test_a_sweep_needs_free_anchors(source):
+    assert "compare fits with -k" in refusal("kmeans", source, "-c", "retinanet", "--sweep", "1-12")

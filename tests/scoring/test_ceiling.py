@@ -6,6 +6,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from anchorprep import ShardDataset
+from anchorprep.scoring.ceiling import average_precision
 from tests import support
 from tests.support import summary
 
@@ -52,3 +53,7 @@ def test_the_ceiling_is_cocoevals(name):
     found = summary("verify", "out", "--against", source)
     assert (found["ap"], found["ap50"]) == pytest.approx(cocoeval("out"), abs=1e-6)
     assert found["ap"] < 1 or found["lost"] == 0
+
+
+def test_a_class_that_is_never_found_scores_nothing():
+    assert average_precision(np.array([[0, 4, 0], [3, 4, 0]])) == 0.5

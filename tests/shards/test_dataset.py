@@ -57,6 +57,26 @@ def test_leaving_out_rescues_equals_encoding_without_them(dataset, source):
     )
     for column, values in ours.columns().items():
         np.testing.assert_array_equal(values, getattr(plain, column))
+    for rescued in (True, False):  # also where targets are assigned afresh
+        batch = next(ShardDataset("out", rescued=rescued).batches(60, sizes=[416]))
+        assert ("rescued" in batch.targets.box_status) == rescued
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda dataset: dataset.order(rank=2, world_size=2), "rank"),
+        (lambda dataset: dataset.batches(0), "batch_size"),
+        (lambda dataset: dataset.transform(np.zeros((9, 9), np.uint8), fill=256), "fill"),
+    ],
+)
+def test_numbers_just_out_of_range(dataset, call, message):
+    with pytest.raises(InputError, match=message):
+        call(dataset)
+
+
+def test_a_worker_is_sent_no_columns(dataset):
+    assert dataset.batch(range(60)).targets.tx.tobytes()[:40] not in pickle.dumps(dataset)
 
 
 def test_dense_rows_survive_pickling_as_a_worker_process_gets_them(dataset):
@@ -84,6 +104,7 @@ def test_pixels_and_boxes_agree():
         (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00009.parquet"), "not in the manifest"),
         (lambda: edit_manifest('"format_version": 3', '"format_version": 4'), "version 4 is unknown"),
         (lambda: edit_manifest("data/part-00000", "../part-00000"), "damaged"),
+        (lambda: edit_manifest('"rows": 16', '"rows": 15'), "do not add up"),
         (lambda: edit_manifest("373", "374"), "config was changed"),
     ],
 )
@@ -122,6 +143,7 @@ def test_a_dense_batch_is_assigned_at_its_largest_sides(mixed):
     photo = np.zeros((500, 250, 3), np.uint8)
     assert mixed.transform(photo).shape == (448, 224, 3)
     assert mixed.transform(photo, size=batch.size).shape == rows.transform(photo).shape == (448, 352, 3)
+    assert mixed.transform(photo, size=(128, 128))[64, [63, 64], 0].tolist() == [0, 114]  # scaled, and then padded
     with pytest.raises(InputError, match="smaller"):
         mixed.encoder.dense(batch.targets, size=(352, 256))
 

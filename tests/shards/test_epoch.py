@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import anchorprep
 from anchorprep import InputError, ShardDataset
 from tests.support import summary, white_box, write_photographed
 
@@ -64,6 +65,14 @@ def test_an_epoch_depends_on_its_seed_alone():
     assert first != contents(epoch(seed=1)) and first != contents(epoch(epoch=1))
     sizes = [[batch.size for batch in epoch(rank=rank, world_size=2)] for rank in (0, 1)]
     assert sizes[0] == sizes[1] and len({size for *_, size in first}) > 1
+
+
+def test_a_scaled_batch_says_where_its_sources_lie():
+    dataset = encoded("yolov5", "--size", 128)
+    batch = next(dataset.batches(12, sizes=[(256, 192)]))
+    scale, pad = (np.stack([batch.images[f"{name}_{axis}"] for axis in "xyxy"], axis=1) for name in ("scale", "pad"))
+    np.testing.assert_allclose(anchorprep.read("set.json").box_xyxy * scale + pad, batch.targets.box_xyxy, atol=1e-3)
+    assert set(zip(batch.images["input_width"], batch.images["input_height"])) == {(256, 192)}
 
 
 def test_each_image_has_random_numbers_of_its_own():
