@@ -7,7 +7,7 @@ import anchorprep
 from anchorprep.detector.layouts.table import layout_of
 from anchorprep.detector.yaml_form import preset_names
 from tests import support
-from tests.support import clusters, coco, refusal, run, summary, write_coco
+from tests.support import clusters, coco, refusal, run, summary, two_classes, write_coco
 
 
 def test_without_a_config_it_is_plain_kmeans():
@@ -52,8 +52,11 @@ def pairs_in_one_cell(*sides):
     return sizes, boxes
 
 
-def test_near_copies_are_used_where_a_class_would_lose_boxes_without_them():
-    found = summary("kmeans", write_coco(coco(*pairs_in_one_cell((18, 28), (27, 24)))), "-c", "yolov3", "-o", "a.yaml")
+@pytest.mark.parametrize("flags", [[], ["-k", 9]])
+def test_near_copies_are_used_where_a_class_would_lose_boxes_without_them(flags):
+    found = summary(
+        "kmeans", write_coco(coco(*pairs_in_one_cell((18, 28), (27, 24)))), "-c", "yolov3", "-o", "a.yaml", *flags
+    )
     assert {(18, 28), (27, 24)} <= set(map(tuple, found["anchors"]))
     assert summary("check", "set.json", "-c", "a.yaml")["recall"] == 1
 
@@ -75,8 +78,8 @@ def test_the_head_keeps_its_shape_and_a_second_fit_changes_nothing(name):
 
 
 def test_a_fit_goes_on_until_check_would_accept_it():
-    """With one anchor to a level, the first leaves the middle boxes to the fine one; then they draw it to them."""
-    source = clusters({(5, 5): 60, (170, 170): 50, (400, 400): 55}, spread=0.01)
+    """Boxes take their level from the anchors at hand, so new anchors may send them to another."""
+    source = two_classes({(9, 21): 10, (213, 127): 40, (400, 400): 40}, {(101, 63): 10})
     summary("kmeans", source, "-c", "yolov3-tiny", "-k", 2, "-o", "a.yaml")
     assert summary("kmeans", source, "-c", "a.yaml")["kept"]
 

@@ -31,3 +31,8 @@ def test_a_class_too_rare_for_kmeans_gets_an_anchor():
 
 def test_a_rare_class_keeps_its_anchor_when_the_others_move():
     assert not fitted({(1.5, 1.5): 600}, {(14, 14): 5})["kept"] and recalls() == [1, 1]
+
+
+def test_the_given_anchors_are_mended_where_new_ones_would_cost_a_class_recall():
+    found = fitted({(28, 193): 10, (9, 15): 40, (7, 30): 40, (56, 9): 2}, {(349, 13): 10, (400, 400): 2, (3, 28): 10})
+    assert not found["kept"] and recalls() == [1, 1]
