@@ -47,3 +47,10 @@ def test_k_distinct_anchors_within_the_input_are_shared_equally(k, size):
     anchors = np.array(found["anchors"]).T
     assert np.bincount(found["anchor_levels"]).tolist() == [k // 3] * 3 and anchors.max() <= size
     assert np.triu(shape_iou(anchors[:, :, None], anchors[:, None]), 1).max() < 0.9
+
+
+def test_with_shortest_spares_fit_the_short_side():
+    found = summary(
+        "kmeans", clusters({(20, 40): 9}), "-c", "yolov3", "--resize", "shortest", "--size", "640x128", "-k", 9
+    )
+    assert np.max(found["anchors"]) <= 128

@@ -146,3 +146,9 @@ def test_two_runs_do_not_interleave(source):
 def test_a_failed_gate_commits_nothing(old_and_new):
     assert run(*NEW, "old", "--overwrite", "--min-iou", 0.99).code == run(*NEW, "out", "--min-recall", 1).code == 1
     assert snapshot("old") == old_and_new[0] and not Path("out").exists()
+
+
+def test_a_file_of_the_users_within_staging_is_never_cleared(source):
+    write("out/.staging/data/notes.txt", "mine")
+    assert "notes.txt" in refusal("encode", source, "-c", "yolov3", "-o", "out", "--overwrite")
+    assert Path("out/.staging/data/notes.txt").read_text() == "mine"
