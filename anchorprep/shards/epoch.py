@@ -65,17 +65,22 @@ class Epoch(Iterator[Batch]):
         return next(self._running)
 
     def _decoded_ahead(self) -> Iterator[Batch]:
-        """Threads only load pixels. `augment` runs on the caller's, in order, so it may have state of its own."""
-        with ThreadPoolExecutor(self._jobs) as threads:
-            drafts = map(self._draft, range(len(self)))
-            started = ((draft, list(map(threads.submit, draft.loads()))) for draft in drafts)
-            ahead = deque(islice(started, _BATCHES_AHEAD))
-            for step in range(len(self)):
-                draft, loads = ahead.popleft()
-                ahead.extend(islice(started, 1))
-                for load in reversed(loads):  # so that this thread wakes only once, as a rule
-                    load.result()
-                yield self._finish(step, draft)
+        """Threads only load pixels. `augment` runs on the caller's, in order, so it may have state of its own.
+
+        There is no `with`. The garbage collector may close an abandoned epoch on any thread, where waiting for others
+        can deadlock. Such an epoch's threads end by themselves once it is collected.
+        """
+        threads = ThreadPoolExecutor(self._jobs)
+        drafts = map(self._draft, range(len(self)))
+        started = ((draft, list(map(threads.submit, draft.loads()))) for draft in drafts)
+        ahead = deque(islice(started, _BATCHES_AHEAD))
+        for step in range(len(self)):
+            draft, loads = ahead.popleft()
+            ahead.extend(islice(started, 1))
+            for load in reversed(loads):  # so that this thread wakes only once, as a rule
+                load.result()
+            yield self._finish(step, draft)
+        threads.shutdown()
 
     def _draft(self, step: int) -> Draft:
         index = self._steps[step]

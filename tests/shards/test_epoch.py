@@ -1,6 +1,8 @@
 """Batches with pixels: scaled, flipped and augmented."""
 
+import gc
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -65,6 +67,19 @@ def test_an_epoch_depends_on_its_seed_alone():
     assert first != contents(epoch(seed=1)) and first != contents(epoch(epoch=1))
     sizes = [[batch.size for batch in epoch(rank=rank, world_size=2)] for rank in (0, 1)]
     assert sizes[0] == sizes[1] and len({size for *_, size in first}) > 1
+
+
+def test_collecting_an_abandoned_epoch_waits_for_no_thread_and_leaves_none(monkeypatch):
+    batches, before, joined = encoded().batches(2, jobs=2), set(threading.enumerate()), []
+    next(batches)
+    started = set(threading.enumerate()) - before
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "join", lambda thread: joined.append(thread))
+        del batches
+        gc.collect()
+    for thread in started:
+        thread.join(10)
+    assert started and not joined and not any(thread.is_alive() for thread in started)
 
 
 def test_a_scaled_batch_says_where_its_sources_lie():
