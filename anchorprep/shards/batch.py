@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -62,6 +62,12 @@ class Draft:
         if self._source is None or self._pixels is None:
             return []
         return [partial(self._load, self._source, position, out) for position, out in enumerate(self._pixels)]
+
+    def loaded(self) -> Self:
+        """After running those tasks on this thread."""
+        for load in self.loads():
+            load()
+        return self
 
     def _load(self, source: PixelSource, position: int, out: Array) -> None:
         window, is_flipped = self._windows[position], self._flips is not None and bool(self._flips[position])

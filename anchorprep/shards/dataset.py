@@ -106,10 +106,7 @@ class ShardDataset:
         index = as_indices(indices, "indices", -len(self), len(self))
         if index.ndim != 1:
             raise InputError(f"indices must be a list of rows, not of shape {index.shape}")
-        draft = self.draft(index)
-        for load in draft.loads():
-            load()
-        return draft.finish(self.encoder)
+        return self.draft(index).loaded().finish(self.encoder)
 
     def draft(self, index: Indices, size: Size | None = None, flips: Mask | None = None) -> Draft:
         return Draft(index, self._content(index), self._source, size, flips)

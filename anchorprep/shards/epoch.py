@@ -54,10 +54,7 @@ class Epoch(Iterator[Batch]):
         return len(self._steps)
 
     def __getitem__(self, step: int) -> Batch:
-        draft = self._draft(step)
-        for load in draft.loads():
-            load()
-        return self._finish(step, draft)
+        return self._finish(step, self._draft(step).loaded())
 
     def __next__(self) -> Batch:
         if self._running is None:
