@@ -43,7 +43,8 @@ def with_classes_of(config: Config, annotations: Annotations, allow_new_classes:
     are_numbers = all(source.format == "yolo" and not source.declares_classes for source in annotations.sources)
     options = ReadOptions(classes=config.classes, subset=config.subset, allow_new_classes=allow_new_classes)
     if config.classes and are_numbers and all(map(str.isdecimal, names)) and numbers_index_classes(options):
-        names = tuple(dict(enumerate(config.classes)).get(int(name), name) for name in names)
+        by_number = dict(enumerate(config.classes))
+        names = tuple(by_number.get(int(name), name) for name in names)
     if config.subset:
         is_selected = np.isin(names, config.subset)[annotations.box_class]
         annotations = annotations.without_boxes(

@@ -28,11 +28,12 @@ def can_fork() -> bool:
     is_alone = all(thread.name in ("MainThread", "tqdm_monitor") for thread in threads)
     if sys.platform != "linux" or not is_alone or s3.is_in_use() or multiprocessing.current_process().daemon:
         return False
-    if _thread_count() > len(threads):  # some of them, such as NumPy's, stop by themselves when the process forks
-        with warnings.catch_warnings(action="ignore"):
-            if not (child := os.fork()):
-                os._exit(0)
-        os.waitpid(child, 0)
+    if _thread_count() <= len(threads):
+        return True
+    with warnings.catch_warnings(action="ignore"):  # some threads, such as NumPy's, stop when the process forks
+        if not (child := os.fork()):
+            os._exit(0)
+    os.waitpid(child, 0)
     return _thread_count() <= len(threads)
 
 

@@ -55,8 +55,9 @@ def flat_table(folder: str, manifest: Manifest, as_csv: bool) -> Iterator[bytes]
     with pyarrow.csv.CSVWriter(sink, SCHEMA) if as_csv else pq.ParquetWriter(sink, SCHEMA) as writer:
         for shard in manifest.shards:
             columns = read_shard(folder, manifest, shard).columns()
+            offsets = group_offsets(columns)
             for images in np.array_split(np.arange(shard.rows), -(-shard.rows // _IMAGES_AT_ONCE)):
-                content = take_images(manifest.config, columns, group_offsets(columns), images)
+                content = take_images(manifest.config, columns, offsets, images)
                 writer.write_table(_rows(content, manifest.classes, spreadsheet_text if as_csv else str))
                 yield sink.taken()
     yield sink.taken()
