@@ -27,9 +27,8 @@ class Trainer(NamedTuple):
     sign: str | None = None  # a regular expression that marks a paste as being in this trainer's syntax
     read_paste: Callable[[Config, Paste], Config] | None = None
     whole_pixels_only: bool = False
-    builder: Callable[[Config], str | None] | None = (
-        None  # Python that builds the model, if checkpoints lack the anchors
-    )
+    # Python that builds the model, if checkpoints lack the anchors
+    builder: Callable[[Config], str | None] | None = None
 
 
 class Needs(NamedTuple):

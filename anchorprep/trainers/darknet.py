@@ -34,7 +34,7 @@ class DarknetFile(ModelFile):
         """The original darknet is pjreddie's. Most people train with AlexeyAB's fork."""
         super().__init__(path, data)
         self.trainer = "pjreddie's darknet" if is_original else "AlexeyAB's darknet"
-        if b"\r" in data and data.count(b"\r") > 2 * data.count(b"\n"):
+        if data.count(b"\r") > 2 * data.count(b"\n"):
             raise self.fault("its lines end in CR alone, which darknet cannot read; save it with LF or CRLF line ends")
         cfg = Cfg(self.text)
         if not cfg.heads:

@@ -96,9 +96,8 @@ def _numbers(sources: Any) -> list[int]:
 
 def _head_sources(sources: Any, module: str, layers: list[Any]) -> list[int]:
     if not sources:  # in YOLOv5's first files, Detect reads the output convolutions, last first
-        return [number for number, layer in enumerate(layers) if "nc" in str(layer[3]) and layer[2] == "nn.Conv2d"][
-            ::-1
-        ]
+        outputs = [row for row, layer in enumerate(layers) if "nc" in str(layer[3]) and layer[2] == "nn.Conv2d"]
+        return outputs[::-1]
     return _numbers(sources[: len(sources) // 2] if "Aux" in module else sources)  # the rest feed auxiliary heads
 
 

@@ -24,9 +24,7 @@ def merge_by_photo(parsed: Parsed) -> None:
         photos = parsed.pictures.find(name)
         if not photos:
             doubtful.append(name)
-        elif len(photos) == 1 and (
-            len(folders) == 1 or folders.isdisjoint(photos[0].split("/"))
-        ):  # not one folder's own
+        elif len(photos) == 1 and _serves_all(photos[0], folders):
             parsed.same_photo |= dict.fromkeys(images[1:], images[0])
             merged.append(name)
     if merged:
@@ -36,3 +34,8 @@ def merge_by_photo(parsed: Parsed) -> None:
             f"{parsed.source.path}: several XML files name {some_of(doubtful)}, and are read as separate images; "
             "if they share a photo, pass --images DIR so that they are merged",
         )
+
+
+def _serves_all(photo: str, folders: set[str]) -> bool:
+    """A photo within one of several folders of XML files is that folder's own."""
+    return len(folders) == 1 or folders.isdisjoint(photo.split("/"))

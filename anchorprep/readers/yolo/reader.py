@@ -45,9 +45,8 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
     if not any(labels):
         raise InputError(f"{source}: found no YOLO .txt labels for its images, beside them or in a `labels` folder")
     if not any(images) and not options.image_size:
-        parse_labels(
-            labels[:1], None, listing.names.pose_columns
-        )  # another format's labels are the first thing to name
+        # If these are another format's labels, that is the first thing to say.
+        parse_labels(labels[:1], None, listing.names.pose_columns)
         raise InputError(
             f"{source}: found no images for these labels, and their sizes are needed; pass --images DIR, or "
             "--image-size 640x480 if all have one size"
