@@ -11,7 +11,7 @@ import numpy as np
 from anchorprep.arguments import as_flags, as_floats, as_indices, as_numbers, as_rows
 from anchorprep.arrays import Array, Corners, Counts, Floats, Indices, Mask, namespace_of
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
 from anchorprep.detector.rules import input_faults
 from anchorprep.errors import InputError

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anchorprep import load_config
-from anchorprep.detector.layouts.table import anchor_shapes
+from anchorprep.detector.layouts import anchor_shapes
 from anchorprep.detector.yaml_form import preset_names
 
 V3 = {8: [10, 13, 16, 30, 33, 23], 16: [30, 61, 62, 45, 59, 119], 32: [116, 90, 156, 198, 373, 326]}

@@ -98,7 +98,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     @property
     def grids(self) -> list[tuple[int, int, int]]:
         """Each level's rows, columns and anchors per cell, for building a head."""
-        from anchorprep.detector.layouts.table import layout_of  # which needs this module
+        from anchorprep.detector.layouts import layout_of  # which needs this module
 
         return [*layout_of(self).grids(self.resizing.usual_input)]
 

@@ -7,8 +7,7 @@ from math import inf
 
 from anchorprep import limits
 from anchorprep.detector.config import Adaptive, CellCoder, Config, Overlap, SideRatio
-from anchorprep.detector.layouts.base import Layout
-from anchorprep.detector.layouts.table import LAYOUTS, layout_of
+from anchorprep.detector.layouts import LAYOUTS, Layout, layout_of
 from anchorprep.detector.placement import PADDING_STEP, Size, size_text
 from anchorprep.detector.yaml_form import checked_types
 from anchorprep.errors import InputError

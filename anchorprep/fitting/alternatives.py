@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import Placed, Size, size_text
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError

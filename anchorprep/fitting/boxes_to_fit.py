@@ -8,7 +8,7 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Integers, Shapes
 from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.table import anchor_shapes
+from anchorprep.detector.layouts import anchor_shapes
 from anchorprep.detector.placement import Placed
 from anchorprep.fitting.sample import Sample
 from anchorprep.runtime.workers import Workers

@@ -4,10 +4,7 @@ from anchorprep.boxes import best_anchors
 from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import require_shapes
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.listed import in_groups
-from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import RetinaNet, Yolo, anchor_shapes, in_groups, layout_of
 from anchorprep.fitting.forms import form_of, level_factors, room_for
 from anchorprep.fitting.options import FitOptions, pairs_of
 from anchorprep.fitting.pyramid import fit_pyramid

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from anchorprep.detector.config import Config, SideRatio
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo
 from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.constants import MATCHED_OVERALL, MOST_CLASS_LOSS
 from anchorprep.fitting.side_ratio import Matched

@@ -10,13 +10,20 @@ from msgspec.structs import replace
 
 from anchorprep.arrays import Floats
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.base import Layout, require_divisible, stored
-from anchorprep.detector.layouts.efficientdet import EfficientDet
-from anchorprep.detector.layouts.listed import Listed, at_ratios, in_groups
-from anchorprep.detector.layouts.retinanet import RetinaNet, longest_over_size
-from anchorprep.detector.layouts.ssd import Ssd
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import (
+    EfficientDet,
+    Layout,
+    Listed,
+    RetinaNet,
+    Ssd,
+    Yolo,
+    at_ratios,
+    in_groups,
+    layout_of,
+    longest_over_size,
+    require_divisible,
+    stored,
+)
 from anchorprep.errors import InputError
 from anchorprep.fitting.constants import FIRST_SIZE_STRIDES
 

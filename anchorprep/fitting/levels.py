@@ -18,10 +18,7 @@ from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import fit_roughly
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Level, Pair
-from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
-from anchorprep.detector.layouts.listed import at_ratios
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, anchor_shapes, at_ratios, layout_of
 from anchorprep.fitting.constants import LEVEL_STRIDES, NEAR_COPY_IOU
 from anchorprep.fitting.options import pairs_of, rounded
 

@@ -9,9 +9,7 @@ from anchorprep.clustering.bins import Bins
 from anchorprep.clustering.fit import by_area, fit_bins
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Pair, SideRatio
-from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, layout_of
 from anchorprep.errors import InputError
 from anchorprep.fitting.forms import require_fittable
 from anchorprep.scoring.figures import ratio_objective

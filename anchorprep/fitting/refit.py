@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from anchorprep.clustering.fit import fit_bins, require_shapes
 from anchorprep.clustering.objectives import Iou
 from anchorprep.detector.config import Config, Pair, SideRatio
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.rules import validate
 from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.by_shape import fit_by_shape

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from anchorprep.annotations import Annotations, Reading
 from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import Config, SideRatio
-from anchorprep.detector.layouts.table import anchor_shapes
+from anchorprep.detector.layouts import anchor_shapes
 from anchorprep.detector.placement import Resize, Size
 from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions, pairs_of

@@ -8,8 +8,7 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Mask, Shapes
 from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import Config, Pair
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo, anchor_shapes, layout_of
 from anchorprep.fitting.constants import MATCHED_IN_EACH_CLASS, MATCHED_OVERALL
 from anchorprep.fitting.levels import box_levels, cluster, with_sorted_groups
 from anchorprep.scoring.figures import ratio_objective

@@ -11,7 +11,7 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices
 from anchorprep.boxes import iou_of
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
+from anchorprep.detector.layouts import anchor_shapes, layout_of
 from anchorprep.fitting.constants import RATIO_GAP, SIZE_GAP
 from anchorprep.fitting.forms import form_of
 from anchorprep.fitting.sample import Sample

@@ -11,8 +11,7 @@ from anchorprep.arrays import Mask, owners
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.fit import require_shapes
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo, layout_of
 from anchorprep.errors import InputError
 from anchorprep.fitting.boxes_to_fit import BoxesToFit
 from anchorprep.fitting.options import FitOptions

@@ -12,8 +12,7 @@ from anchorprep.arrays import Indices, Mask, Shapes
 from anchorprep.boxes import best_anchors
 from anchorprep.clustering.objectives import Ratio
 from anchorprep.detector.config import Config, Pair, SideRatio
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo, anchor_shapes, layout_of
 from anchorprep.scoring.appraisal import Findings
 from anchorprep.targets.outcome import Outcome
 from anchorprep.targets.reasons import reason_counts

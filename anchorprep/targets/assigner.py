@@ -23,7 +23,7 @@ from anchorprep.arrays import (
 )
 from anchorprep.boxes import area
 from anchorprep.detector.config import Config, Drop
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import InputSizes, Size
 from anchorprep.errors import InputError
 from anchorprep.targets.coders import coder_for

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from anchorprep.arrays import Corners, Floats, Indices, offsets_of, owners, positions
-from anchorprep.detector.layouts.base import Layout
+from anchorprep.detector.layouts import Layout
 from anchorprep.detector.placement import Size
 
 Strips = Indices  # (2, ...) the column strip and the row strip of some slots

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from anchorprep.annotations import Annotations, Reading
 from anchorprep.arrays import Array
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.table import anchor_shapes, layout_of
+from anchorprep.detector.layouts import anchor_shapes, layout_of
 from anchorprep.detector.placement import Resize, Size
 from anchorprep.targets.outcome import Outcome
 from anchorprep.targets.result import Status

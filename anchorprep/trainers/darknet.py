@@ -8,8 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from anchorprep.detector.config import BestShape, CellCoder, Config, Drop, Level, Pair
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo, layout_of
 from anchorprep.detector.placement import Resize
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed

@@ -1,7 +1,7 @@
 """detectron2's MODEL.ANCHOR_GENERATOR."""
 
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.retinanet import RetinaNet
+from anchorprep.detector.layouts import RetinaNet
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
     commented,

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.efficientdet import EfficientDet
+from anchorprep.detector.layouts import EfficientDet
 from anchorprep.errors import InputError
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize

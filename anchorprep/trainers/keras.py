@@ -1,7 +1,7 @@
 """keras-yolo3's anchors file, whose masks are fixed in its code; and keras-retinanet's ratios and scales."""
 
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo
 from anchorprep.errors import InputError
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (

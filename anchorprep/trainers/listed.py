@@ -4,10 +4,7 @@ import re
 from collections.abc import Sequence
 
 from anchorprep.detector.config import Config, Pair
-from anchorprep.detector.layouts.base import require_divisible
-from anchorprep.detector.layouts.listed import Listed, ascend, in_groups, mean_area
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Listed, Yolo, ascend, in_groups, layout_of, mean_area, require_divisible
 from anchorprep.errors import InputError
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.syntax import (

@@ -12,7 +12,7 @@ from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import require_choice, whole_number
 from anchorprep.detector.config import Config, Drop
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import RESIZE_MODES, SizeLike, parse_size, size_text
 from anchorprep.detector.rules import validate
 from anchorprep.detector.stored import MANIFEST, Header, read_stored

@@ -5,11 +5,7 @@ from msgspec.structs import replace
 
 from anchorprep.arrays import Floats
 from anchorprep.detector.config import Config, Overlap
-from anchorprep.detector.layouts.atss import Atss
-from anchorprep.detector.layouts.listed import at_ratios
-from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Atss, RetinaNet, Yolo, at_ratios, layout_of
 from anchorprep.errors import InputError
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize

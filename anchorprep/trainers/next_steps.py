@@ -3,11 +3,7 @@
 import shlex
 
 from anchorprep.detector.config import Config, SideRatio
-from anchorprep.detector.layouts.atss import Atss
-from anchorprep.detector.layouts.efficientdet import EfficientDet
-from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.ssd import Ssd
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import Atss, EfficientDet, RetinaNet, Ssd, layout_of
 from anchorprep.trainers.base import ModelFile, yolov5_options
 
 

@@ -1,7 +1,7 @@
 """PaddleDetection's YOLO configs."""
 
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import commented, flattened, layout_for, lists, numbers_of, value_of

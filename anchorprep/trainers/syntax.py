@@ -8,10 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from anchorprep.detector.config import Config, Pair
-from anchorprep.detector.layouts.base import Layout
-from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.table import layout_of
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Layout, RetinaNet, Yolo, layout_of
 from anchorprep.errors import InputError
 
 L = TypeVar("L", bound=Layout)

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from anchorprep.detector.config import Config, Pair
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import darknet, detectron2, effdet, keras, listed, mmdet, mmyolo, paddle, torchvision, yolov5
 from anchorprep.trainers.base import Paste, Trainer

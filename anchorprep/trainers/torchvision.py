@@ -7,9 +7,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from anchorprep.detector.config import Config, Overlap
-from anchorprep.detector.layouts.retinanet import RetinaNet
-from anchorprep.detector.layouts.ssd import Ssd
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import RetinaNet, Ssd, layout_of
 from anchorprep.detector.yaml_form import parse_config, preset_path
 from anchorprep.errors import InputError
 from anchorprep.runtime import yaml_text

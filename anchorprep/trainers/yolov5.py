@@ -9,9 +9,7 @@ from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.detector.config import CellCoder, Config, Drop, Level, Pair, SideRatio
-from anchorprep.detector.layouts.base import SMALLEST_ANCHOR
-from anchorprep.detector.layouts.listed import mean_area
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, mean_area
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import anchorprep
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.yaml_form import preset_names
 from tests import support
 from tests.support import clusters, coco, refusal, run, summary, two_classes, write_coco

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from anchorprep import InputError, load_config
 from anchorprep.cli.options import PRESETS
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.yaml_form import dump_config, preset_names
 from tests.support import write
 

@@ -5,7 +5,7 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Mask
 from anchorprep.boxes import shape_iou, sides_of
 from anchorprep.detector.config import BestShape, SideRatio
-from anchorprep.detector.layouts.yolo import Yolo
+from anchorprep.detector.layouts import Yolo
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, winners
 from anchorprep.targets.priors import Priors
 from anchorprep.targets.reasons import Reason

@@ -4,7 +4,7 @@ import numpy as np
 
 from anchorprep import box_iou
 from anchorprep.detector.config import Adaptive, BestShape, Overlap
-from anchorprep.detector.layouts.table import layout_of
+from anchorprep.detector.layouts import layout_of
 from anchorprep.targets.priors import Priors
 
 
