@@ -14,7 +14,7 @@ from anchorprep.fitting.review import Score, review
 from anchorprep.readers.classes import with_classes_of
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
-from anchorprep.targets.matchers.rescue import rescue_floor
+from anchorprep.targets.matchers.greedy import rescue_floor
 from anchorprep.trainers.loading import ConfigLike, load_detector, with_sources
 
 

@@ -18,7 +18,7 @@ from anchorprep.errors import InputError
 from anchorprep.targets.assigner import Assigner, Located, assigner_for
 from anchorprep.targets.coders import sigmoid_count
 from anchorprep.targets.dense import DenseLevel, densify
-from anchorprep.targets.matchers.rescue import rescue_floor
+from anchorprep.targets.matchers.greedy import rescue_floor
 from anchorprep.targets.result import Status, Targets
 from anchorprep.trainers.loading import ConfigLike, load_config
 

@@ -22,7 +22,7 @@ from anchorprep.readers.parsed import ReadOptions
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.gates import Gates
 from anchorprep.shards.manifest import Settings
-from anchorprep.targets.matchers.rescue import rescue_floor
+from anchorprep.targets.matchers.greedy import rescue_floor
 from anchorprep.trainers.base import Paste
 from anchorprep.trainers.loading import Detector, load_detector
 

@@ -17,9 +17,8 @@ from anchorprep.fitting.options import FitOptions
 from anchorprep.fitting.refit import fit_config
 from anchorprep.scoring.figures import Figures, slots_per_image
 from anchorprep.scoring.verdict import loses_many
-from anchorprep.targets.outcome import Outcome, outcome_of
+from anchorprep.targets.outcome import Outcome, mean, outcome_of
 from anchorprep.targets.result import Status
-from anchorprep.targets.summary import mean
 
 _ENLARGEMENTS = (1.5, 2)
 

@@ -14,9 +14,8 @@ from anchorprep.fitting.sample import Sample
 from anchorprep.runtime.workers import Workers
 from anchorprep.scoring.appraisal import appraise
 from anchorprep.scoring.figures import mean_iou
-from anchorprep.targets.outcome import outcome_of
+from anchorprep.targets.outcome import mean, outcome_of
 from anchorprep.targets.result import Status
-from anchorprep.targets.summary import mean
 
 
 class BoxesToFit:

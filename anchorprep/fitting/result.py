@@ -16,7 +16,7 @@ from anchorprep.fitting.options import FitOptions, pairs_of
 from anchorprep.fitting.refit import Fit
 from anchorprep.fitting.sweep import SweepRow
 from anchorprep.scoring.figures import ratio_figures
-from anchorprep.targets.summary import anchor_set, mean
+from anchorprep.targets.outcome import anchor_set, mean
 
 
 class Fitted(Reading, frozen=True, kw_only=True):

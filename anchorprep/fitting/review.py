@@ -20,7 +20,7 @@ from anchorprep.scoring.figures import Figures, figures, ratio_figures
 from anchorprep.scoring.gates import Gates
 from anchorprep.scoring.splits import differences
 from anchorprep.scoring.verdict import Verdict, verdict, warnings_about
-from anchorprep.targets.summary import anchor_set
+from anchorprep.targets.outcome import anchor_set
 
 
 class Refit(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from anchorprep.shards.destination import claim
 from anchorprep.shards.freshness import is_up_to_date
 from anchorprep.shards.manifest import BadImage, Manifest, Settings, new_manifest
 from anchorprep.shards.writing import write_targets
-from anchorprep.targets.summary import Assignment, assignment
+from anchorprep.targets.outcome import Assignment, assignment
 
 
 class Encoded(Assignment, frozen=True, kw_only=True):

@@ -21,8 +21,8 @@ from anchorprep.shards.freshness import staleness
 from anchorprep.shards.manifest import Manifest, Shard, read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
 from anchorprep.shards.soundness import require_sound_pictures, sound_targets
+from anchorprep.targets.outcome import Assignment
 from anchorprep.targets.result import Status
-from anchorprep.targets.summary import Assignment
 
 
 class Verified(Assignment, frozen=True, kw_only=True):

@@ -9,8 +9,7 @@ from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array, owners
 from anchorprep.fitting.review import Review
 from anchorprep.names import spreadsheet_text
-from anchorprep.targets.reasons import REASON_NAMES
-from anchorprep.targets.result import STATUS_NAMES, Status
+from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status
 
 COLUMNS = (
     "status",

@@ -10,7 +10,7 @@ from anchorprep.detector.placement import Placed
 from anchorprep.runtime.workers import Workers
 from anchorprep.targets.assigner import Appraised, assigner_for
 from anchorprep.targets.outcome import Outcome, by_shard, shard_outcome
-from anchorprep.targets.reasons import drop_reasons, reason_counts
+from anchorprep.targets.result import drop_reasons, reason_counts
 
 
 class Findings(NamedTuple):

@@ -14,10 +14,8 @@ from anchorprep.clustering.objectives import Ratio
 from anchorprep.detector.config import Config, Pair, SideRatio
 from anchorprep.detector.layouts import Yolo, anchor_shapes, layout_of
 from anchorprep.scoring.appraisal import Findings
-from anchorprep.targets.outcome import Outcome
-from anchorprep.targets.reasons import reason_counts
-from anchorprep.targets.result import Status
-from anchorprep.targets.summary import DECIMALS, Assignment, assignment, mean
+from anchorprep.targets.outcome import DECIMALS, Assignment, Outcome, assignment, mean
+from anchorprep.targets.result import Status, reason_counts
 
 SIZE_NAMES = ("small", "medium", "large")
 _SIZE_BOUNDS = (32**2, 96**2)  # COCO's areas, here in input pixels

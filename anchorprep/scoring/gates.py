@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from anchorprep.annotations import NOT_SELECTED
-from anchorprep.targets.summary import Assignment
+from anchorprep.targets.outcome import Assignment
 
 
 class Gates(Struct, frozen=True):

@@ -18,8 +18,7 @@ from anchorprep.encoder import Encoder
 from anchorprep.errors import InputError
 from anchorprep.shards.content import Content
 from anchorprep.shards.pixel_sources import PixelSource
-from anchorprep.targets.reasons import drop_reasons
-from anchorprep.targets.result import Status, Targets
+from anchorprep.targets.result import Status, Targets, drop_reasons
 
 Augment = Callable[[Array, Floats, Indices, np.random.Generator], tuple[Any, Any, Any]]
 _LEAST_SIDE = 1  # px; every trainer drops a thinner sliver

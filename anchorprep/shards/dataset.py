@@ -25,8 +25,7 @@ from anchorprep.shards.manifest import read_manifest, unlisted_files
 from anchorprep.shards.parquet import read_shard
 from anchorprep.shards.pixel_sources import InFolder, InShards, PixelSource
 from anchorprep.targets.dense import DenseLevel
-from anchorprep.targets.reasons import REASON_NAMES
-from anchorprep.targets.result import STATUS_NAMES
+from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES
 
 
 class ShardDataset:

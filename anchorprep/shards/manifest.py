@@ -13,7 +13,7 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.stored import FORMAT, FORMAT_VERSION, MANIFEST, Header, config_hash, read_stored
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
-from anchorprep.targets.summary import Assignment
+from anchorprep.targets.outcome import Assignment
 
 DATA = "data"
 SHARD_NAME = re.compile(r"part-\d{5,}\.parquet")

@@ -14,8 +14,7 @@ from anchorprep.readers.parsed import texts
 from anchorprep.shards.arrow import joined_bytes, names_to_arrow, names_to_codes, to_arrow, to_numpy
 from anchorprep.shards.content import Content, Picture, derived_lists
 from anchorprep.shards.schema import LISTS, PER_ROW
-from anchorprep.targets.reasons import REASON_NAMES
-from anchorprep.targets.result import STATUS_NAMES, Status, Targets
+from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status, Targets
 
 _STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
 # The columns of names → the flat column of codes for each, and the names

@@ -22,17 +22,18 @@ from anchorprep.arrays import (
     stable_order,
 )
 from anchorprep.boxes import area
-from anchorprep.detector.config import Config, Drop
+from anchorprep.detector.config import Adaptive, BestShape, Config, Drop, Overlap, SideRatio
 from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import InputSizes, Size
 from anchorprep.errors import InputError
 from anchorprep.targets.coders import coder_for
-from anchorprep.targets.matchers.pairs import NO_PAIRS, Boxes, Match, Pairs
-from anchorprep.targets.matchers.rescue import rescue
-from anchorprep.targets.matchers.table import matcher_for
+from anchorprep.targets.matchers.adaptive import AdaptiveMatcher
+from anchorprep.targets.matchers.cells import BestShapeMatcher, SideRatioMatcher
+from anchorprep.targets.matchers.greedy import rescue
+from anchorprep.targets.matchers.overlap import OverlapMatcher
+from anchorprep.targets.matchers.pairs import NO_PAIRS, Boxes, Match, Matcher, Pairs
 from anchorprep.targets.priors import Priors, Strips
-from anchorprep.targets.reasons import Reason, drop_reasons
-from anchorprep.targets.result import Status, Targets
+from anchorprep.targets.result import Reason, Status, Targets, drop_reasons
 
 _LEAST_AREA = 1e-20  # any smaller, and an IoU could underflow in float32
 
@@ -225,3 +226,15 @@ class Located:
         values = np.stack([column[rows] for column in (targets.tx, targets.ty, targets.tw, targets.th)])
         xyxy: Floats = self.assigner.decode(values, self.strips[:, rows])
         return xyxy
+
+
+def matcher_for(rule: BestShape | SideRatio | Overlap | Adaptive, priors: Priors) -> Matcher:
+    match rule:
+        case BestShape():
+            return BestShapeMatcher(rule, priors)
+        case SideRatio():
+            return SideRatioMatcher(rule, priors)
+        case Overlap():
+            return OverlapMatcher(rule, priors)
+        case Adaptive():
+            return AdaptiveMatcher(rule, priors)

@@ -7,7 +7,7 @@ import anchorprep
 from anchorprep.detector.config import Drop
 from anchorprep.encoder import Encoder
 from anchorprep.targets.assigner import Located
-from anchorprep.targets.reasons import REASON_NAMES
+from anchorprep.targets.result import REASON_NAMES
 from tests.support import coco, summary, write_coco
 
 RULE = Drop(max_boxes=3, min_side=2, max_ratio=20)

@@ -14,7 +14,7 @@ from anchorprep.detector.config import Adaptive
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, best_per_slot
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors, Strips
-from anchorprep.targets.reasons import Reason
+from anchorprep.targets.result import Reason
 
 _MARGIN = 0.01  # px by which a slot's centre must be inside the box
 

@@ -8,7 +8,7 @@ from anchorprep.detector.config import BestShape, SideRatio
 from anchorprep.detector.layouts import Yolo
 from anchorprep.targets.matchers.pairs import Appraisal, Boxes, Candidates, Match, Matcher, Pairs, winners
 from anchorprep.targets.priors import Priors
-from anchorprep.targets.reasons import Reason
+from anchorprep.targets.result import Reason
 
 
 class _CellMatcher(Matcher):

@@ -1,4 +1,7 @@
-"""One-to-one matching: take the highest IoU left, retire its box and its slot, and repeat."""
+"""One-to-one matching: take the highest IoU left, retire its box and its slot, and repeat.
+
+TinySSD matches in this way, and so does the rescue that gives lost boxes a free slot.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,21 @@ import numpy as np
 from anchorprep.arguments import fraction
 from anchorprep.arrays import Floats, Indices, contains, offsets_of, run_heads, stable_order
 from anchorprep.boxes import box_iou
-from anchorprep.targets.matchers.pairs import NO_PAIRS, Candidates, Pairs, best_ties
+from anchorprep.targets.coders import Coder
+from anchorprep.targets.matchers.pairs import NO_PAIRS, Boxes, Candidates, Match, Matcher, Pairs, best_ties
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
 
 # Fractions of a box's best IoU down to which its slots are listed, each tried only where the last fell short.
 _DEPTHS = (0.9, 0.6, 0.3, 0.0)
 _ABOVE_ANY_IOU = np.float32(2)
 _MANY_PAIRS = 100  # for each box
 _SORTED_AT_ONCE = 1 << 18  # pairs
+
+RESCUE_IOU = 0.2  # about where YOLOv4 stops training an anchor
+_ROUNDING_MARGIN = 0.999  # a candidate's `best` may fall short of its true best by rounding
 
 
 def greedy(box: Indices, key: Indices, iou: Floats) -> Indices:
@@ -116,3 +124,30 @@ def match_anchors(anchors: ArrayLike, boxes: ArrayLike, threshold: float = 0.5) 
     taken = greedy(box, anchor, iou[anchor, box])
     matched[anchor[taken]] = box[taken]
     return matched
+
+
+def rescue(boxes: Boxes, match: Match, matcher: Matcher, coder: Coder, floor: float) -> Pairs:
+    """One slot each for as many as can have one: neither positive nor ignored, and within the coder's range."""
+    rows = (np.bincount(match.positives.box, minlength=boxes.total) == 0).nonzero()[0]
+    if not len(rows):
+        return NO_PAIRS
+    lost = boxes.take(rows)
+    candidates = matcher.candidates(lost)
+    if candidates.best.max() < _ROUNDING_MARGIN * floor:
+        return NO_PAIRS
+    occupied = np.sort(np.append(match.positives.key, match.ignored))
+
+    def free_pairs(floors: Floats) -> Pairs:
+        pairs = candidates.above(floors)
+        is_reachable = coder.can_express(lost.corners.take(pairs.box, axis=1), pairs.strips)
+        return pairs.where(is_reachable & ~contains(occupied, pairs.key))
+
+    rescued = match_one_to_one(candidates._replace(above=free_pairs), lost.first_key, floor)
+    return rescued._replace(box=rows[rescued.box])
+
+
+def rescue_floor(rescue: bool | None, rescue_iou: float | None) -> float | None:
+    """The least IoU of a rescue, or None for no rescue. Giving a floor asks for it, unless `rescue` is False."""
+    floor = RESCUE_IOU if rescue_iou is None else fraction(rescue_iou, "rescue_iou")
+    is_wanted = rescue_iou is not None if rescue is None else rescue
+    return floor if is_wanted else None

@@ -26,7 +26,7 @@ from anchorprep.targets.matchers.pairs import (
 )
 from anchorprep.targets.matchers.windows import Windows
 from anchorprep.targets.priors import Priors
-from anchorprep.targets.reasons import Reason
+from anchorprep.targets.result import Reason
 
 _ROWS_AT_ONCE = 1 << 18
 _FEW_BOXES = 400  # for these, finding every box's best IoU costs less than a second pass for some

@@ -8,7 +8,7 @@ import numpy as np
 
 from anchorprep.arrays import Array, Corners, Floats, Indices, Integers, Mask, members, run_heads, runs_of, stable_order
 from anchorprep.targets.priors import Priors, Strips
-from anchorprep.targets.reasons import Reason
+from anchorprep.targets.result import Reason
 
 NOTHING = np.zeros(0, np.int64)
 
