@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from anchorprep.api import score as score
     from anchorprep.boxes import box_iou as box_iou
     from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
-    from anchorprep.clustering.fit import fit_anchors as fit_anchors
+    from anchorprep.clustering.kmeans import fit_anchors as fit_anchors
     from anchorprep.detector.config import Config as Config
     from anchorprep.encoder import Encoder as Encoder
     from anchorprep.errors import InputError as InputError
@@ -34,7 +34,7 @@ _MODULES = {
     "Targets": "targets.result",
     "box_iou": "boxes",
     "fit": "api",
-    "fit_anchors": "clustering.fit",
+    "fit_anchors": "clustering.kmeans",
     "load_config": "trainers.loading",
     "match_anchors": "targets.matchers.greedy",
     "read": "readers.sources",

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from anchorprep.arrays import Floats, Indices
 from anchorprep.boxes import best_anchors
-from anchorprep.clustering.fit import fit_anchors
+from anchorprep.clustering.kmeans import fit_anchors
 from anchorprep.clustering.objectives import objective_named
 from anchorprep.errors import InputError
 

@@ -2,7 +2,7 @@
 
 from anchorprep.boxes import best_anchors
 from anchorprep.clustering.bins import Bins
-from anchorprep.clustering.fit import require_shapes
+from anchorprep.clustering.kmeans import require_shapes
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts import RetinaNet, Yolo, anchor_shapes, in_groups, layout_of
 from anchorprep.fitting.forms import form_of, level_factors, room_for

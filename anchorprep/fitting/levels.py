@@ -15,7 +15,7 @@ import numpy as np
 from anchorprep.arrays import Indices, Shapes, owners
 from anchorprep.boxes import best_anchors, shape_iou
 from anchorprep.clustering.bins import bin_shapes
-from anchorprep.clustering.fit import fit_roughly
+from anchorprep.clustering.kmeans import fit_roughly
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Level, Pair
 from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, anchor_shapes, at_ratios, layout_of

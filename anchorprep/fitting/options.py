@@ -6,7 +6,7 @@ from anchorprep import limits
 from anchorprep.arguments import require_choice, whole_number
 from anchorprep.arrays import Shapes
 from anchorprep.clustering.bins import Bins
-from anchorprep.clustering.fit import by_area, fit_bins
+from anchorprep.clustering.kmeans import BASELINES, by_area, fit_bins
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Pair, SideRatio
 from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, layout_of
@@ -52,7 +52,6 @@ class FitOptions(Struct, frozen=True):
         """(2, k) anchors of any shape, by area, as a config stores them."""
         if self.method == "best":
             return rounded(fit_bins(bins, k, self.shape_objective(config), self.seed))
-        from anchorprep.clustering.baselines import BASELINES
 
         return rounded(BASELINES[self.method](bins, k, self.seed))
 

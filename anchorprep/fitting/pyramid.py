@@ -4,8 +4,8 @@ import numpy as np
 
 from anchorprep.arrays import Floats
 from anchorprep.clustering.bins import Bins
+from anchorprep.clustering.kmeans import Measure, ascend, measure_on
 from anchorprep.clustering.objectives import Objective
-from anchorprep.clustering.search import Measure, ascend, measure_on
 
 _STAGES = ((300, 24, 0.1), (1500, 6, 0.03), (8000, 1, 0.01))  # bins, starts kept, first step
 _ITERATIONS = 24

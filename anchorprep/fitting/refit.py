@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from anchorprep.clustering.fit import fit_bins, require_shapes
+from anchorprep.clustering.kmeans import fit_bins, require_shapes
 from anchorprep.clustering.objectives import Iou
 from anchorprep.detector.config import Config, Pair, SideRatio
 from anchorprep.detector.layouts import layout_of

@@ -9,7 +9,7 @@ from msgspec import Struct
 from anchorprep.annotations import Rows
 from anchorprep.arrays import Mask, owners
 from anchorprep.clustering.bins import bin_shapes
-from anchorprep.clustering.fit import require_shapes
+from anchorprep.clustering.kmeans import require_shapes
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts import Yolo, layout_of
 from anchorprep.errors import InputError

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from anchorprep import InputError, fit_anchors
 from anchorprep.boxes import best_anchors
-from anchorprep.clustering.baselines import euclidean_means, iou_means
 from anchorprep.clustering.bins import bin_shapes
+from anchorprep.clustering.kmeans import euclidean_means, iou_means
 from anchorprep.clustering.objectives import objective_named
 from anchorprep.fitting.pyramid import fit_pyramid
 
