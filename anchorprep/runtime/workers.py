@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,16 +14,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from anchorprep.arguments import whole_number
-from anchorprep.runtime.progress import with_progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
 
 S = TypeVar("S")
 T = TypeVar("T")
 
 _FEWEST_TASKS = 3  # any fewer are done before workers would have started
 _TASKS_AHEAD = 3  # for each worker; this bounds the inputs and results in memory
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 class Pool(Protocol):
@@ -131,3 +135,19 @@ def available_cores(cgroup: str = "/sys/fs/cgroup") -> int:
             if quota > 0:
                 return min(cores, ceil(quota / period))
     return cores
+
+
+def with_progress(results: Iterator[T], total: int, label: str, is_long: bool) -> Iterator[T]:
+    """Work that `is_long` as a rule gets its first line at once."""
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        yield from tqdm(results, label, total, leave=False, file=sys.stderr)
+        return
+    due = time.monotonic() + (0 if is_long else _SECONDS_BETWEEN_LINES)
+    for done, result in enumerate(results, 1):
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            with suppress(OSError):
+                print(f"anchorprep: {label}: {done / total:.0%}", file=sys.stderr, flush=True)
+        yield result
