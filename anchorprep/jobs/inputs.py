@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from anchorprep.annotations import Annotations
 from anchorprep.detector.config import Config
 from anchorprep.jobs.outputs import Output, require_no_input
-from anchorprep.readers.formats import has_splits
 from anchorprep.readers.parsed import ReadOptions
-from anchorprep.readers.sources import read_sources
+from anchorprep.readers.sources import has_splits, read_sources
 from anchorprep.runtime.workers import Workers
 from anchorprep.trainers.base import Needs
 from anchorprep.trainers.loading import Detector, with_sources

@@ -124,3 +124,9 @@ def distinct_names(names: Iterable[str], ids: Iterable[Any]) -> list[str]:
             name = f"{name}#{own_id}"
         distinct[name] = None
     return list(distinct)
+
+
+def enclosing_corners(coordinates: list[Any]) -> list[float]:
+    """x, y, x, y, … however written → the corners of the box round those points."""
+    points = numbers(coordinates).reshape(-1, 2)
+    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]

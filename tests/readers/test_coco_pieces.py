@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anchorprep import InputError, limits
-from anchorprep.readers.coco import reader, records
-from anchorprep.readers.coco.pieces import decode_pieces
+from anchorprep.readers import coco, coco_records
+from anchorprep.readers.coco_pieces import decode_pieces
 from anchorprep.runtime.workers import Workers
 from tests import support
 from tests.support import assert_refused, random_coco, write, write_coco
@@ -50,8 +50,8 @@ def test_any_cuts_give_the_same_records(decoys, piece_bytes, indent, packed, dat
 def test_one_odd_record_slows_only_its_piece(monkeypatch):
     document, seen = random_coco(200), []
     document["annotations"][400]["bbox"] = None
-    odd_boxes = records._odd_boxes
-    monkeypatch.setattr(records, "_odd_boxes", lambda records: seen.append(len(records)) or odd_boxes(records))
+    odd_boxes = coco_records._odd_boxes
+    monkeypatch.setattr(coco_records, "_odd_boxes", lambda records: seen.append(len(records)) or odd_boxes(records))
     list(decode_pieces(write_coco(document), Workers(), 2000))
     assert len(seen) == 1 and seen[0] < 40
 
@@ -72,7 +72,7 @@ def test_a_stretch_without_records_is_refused(monkeypatch):
 @pytest.mark.parametrize("piece_bytes", [200, 700, 5000, 1 << 20])
 @pytest.mark.parametrize("table", ["images", "annotations", "categories"])
 def test_a_repeated_table_is_refused_wherever_the_cuts_fall(monkeypatch, table, piece_bytes):
-    monkeypatch.setattr(reader, "decode_pieces", partial(decode_pieces, piece_bytes=piece_bytes))
+    monkeypatch.setattr(coco, "decode_pieces", partial(decode_pieces, piece_bytes=piece_bytes))
     document = random_coco(20)
     text = f'{json.dumps(document)[:-1]}, "{table}": {json.dumps(document[table][:3])}}}'
     assert_refused(write("a.json", text), f"`{table}` appears more than once")

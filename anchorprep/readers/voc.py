@@ -1,20 +1,35 @@
 """Pascal VOC: a folder of XML files, or a split list that picks some of them."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from lxml import etree
+from msgspec import Struct
 
 from anchorprep import limits
 from anchorprep.annotations import Source
-from anchorprep.arrays import Array, Corners, Floats, Mask, joined, offsets_of, owners, positions, ranges
+from anchorprep.arrays import Array, Corners, Counts, Floats, Mask, joined, offsets_of, owners, positions, ranges
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
+from anchorprep.readers import foreign
 from anchorprep.readers.images import ImageIndex, is_image, stem
-from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, path_text, texts
-from anchorprep.readers.voc.namesakes import merge_by_photo
-from anchorprep.readers.voc.xml import parse_files
+from anchorprep.readers.parsed import (
+    Claim,
+    Parsed,
+    ReadOptions,
+    Skip,
+    is_set,
+    is_turned,
+    numbers,
+    path_text,
+    some_of,
+    texts,
+)
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
@@ -163,3 +178,130 @@ def _listed(path: str, lines: list[str], ids: list[str], folder: str) -> Array:
             raise InputError(f"{path}, line {number}: {folder} has no XML file for {entry[:200]!r}; remove the line")
         listed[row] = None
     return np.array(list(listed), np.int64)
+
+
+class VocFiles(Struct):
+    file_names: list[str]  # (I,) as declared
+    size: Floats  # (2, I)
+    counts: Counts  # (I,)
+    names: list[str]  # (N,)
+    corners: Corners  # (4, N) as written
+    difficult: Mask
+    rotated: Mask
+
+
+def parse_files(paths: Sequence[str], skip_faulty: bool = False) -> VocFiles:
+    # huge_tree lets a text be over 10 MB, as an embedded image is. The file's own limit bounds it.
+    parser = etree.XMLParser(
+        resolve_entities=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+        remove_blank_text=True,
+        huge_tree=True,
+    )
+    names: list[str] = []
+    file_names, sizes, counts, corners, difficult, rotated = [], [], [], [], [], []
+    for path in paths:
+        try:
+            root = _root(path, parser)
+        except InputError:
+            if skip_faulty:
+                continue
+            raise
+        file_name = width = height = None
+        for element in root.iterchildren("filename", "size"):
+            if element.tag == "filename":
+                file_name = element.text
+            else:
+                size = {side.tag: side.text for side in element}
+                width, height = size.get("width"), size.get("height")
+        before = len(names)
+        for element in root.iter("object"):
+            name, flag, turned, boxes = "", None, False, []
+            for child in element:  # not deeper: a <part> has a name and a box of its own
+                tag = child.tag
+                if tag == "name":
+                    name = canonical(child.text or "")
+                elif tag == "bndbox":
+                    boxes.append({corner.tag: corner.text for corner in child})
+                elif tag == "difficult":
+                    flag = child.text
+                elif tag == "robndbox":
+                    turned = True
+                elif tag == "attributes":
+                    turned |= any(
+                        is_turned(each.findtext("value")) for each in child if each.findtext("name") == "rotation"
+                    )
+            for box in boxes or [{}]:
+                names.append(name)
+                corners += [box.get("xmin"), box.get("ymin"), box.get("xmax"), box.get("ymax")]
+                difficult.append(flag != "0" and flag is not None and is_set(flag))
+                rotated.append(turned)
+        file_names.append((file_name or "").strip())
+        sizes += [width, height]
+        counts.append(len(names) - before)
+    return VocFiles(
+        file_names,
+        numbers(sizes).reshape(-1, 2).T,
+        np.array(counts, np.int64),
+        names,
+        numbers(corners).reshape(-1, 4).T,
+        np.array(difficult, bool),
+        np.array(rotated, bool),
+    )
+
+
+def _root(path: str, parser: Any) -> Any:
+    try:
+        root = etree.fromstring(storage.read_bytes(path, limits.ANNOTATION_FILE_BYTES).lstrip(), parser)
+    except etree.XMLSyntaxError as error:
+        fix = "save it as UTF-8, or declare its encoding" if "encoding" in error.msg.lower() else "mend or remove it"
+        raise InputError(f"{path}: malformed XML ({error.msg}); {fix}") from None
+    doctype = root.getroottree().docinfo.internalDTD
+    if doctype is not None and (doctype.entities() or next(root.iter(etree.Entity), None) is not None):
+        raise InputError(f"{path}: XML entities are never expanded; write their values in place and drop the DOCTYPE")
+    if root.tag.startswith("{"):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]
+    if root.tag == "annotations":
+        raise foreign.refusal(path, foreign.CVAT_XML)
+    if root.tag.lower() != "annotation":
+        raise InputError(f"{path}: not Pascal VOC: the root is <{root.tag}>, not <annotation>; move it elsewhere")
+    return root
+
+
+def merge_by_photo(parsed: Parsed) -> None:
+    """Files that agree on a photo's name and size, and share no class, are one image if one photo serves them all."""
+    by_name = defaultdict(list)
+    for image, name in enumerate(parsed.file_name.tolist()):
+        by_name[name].append(image)
+    if len(by_name) == len(parsed.file_name):
+        return
+    starts, merged, doubtful = parsed.box_image.searchsorted(range(len(parsed.file_name) + 1)), [], []
+    for name, images in by_name.items():
+        classes = [
+            kind for image in images for kind in set(parsed.box_class[starts[image] : starts[image + 1]].tolist())
+        ]
+        sizes = {parsed.size[:, image].tobytes() for image in images}
+        if len(images) < 2 or len(sizes) > 1 or len(set(classes)) < len(classes):
+            continue
+        folders = {parsed.image_id[image].rpartition("/")[0].rpartition("/")[2] for image in images}
+        photos = parsed.pictures.find(name)
+        if not photos:
+            doubtful.append(name)
+        elif len(photos) == 1 and _serves_all(photos[0], folders):
+            parsed.same_photo |= dict.fromkeys(images[1:], images[0])
+            merged.append(name)
+    if merged:
+        parsed.warnings += (f"{parsed.source.path}: merged the several XML files of {some_of(merged)}",)
+    if doubtful:
+        parsed.warnings += (
+            f"{parsed.source.path}: several XML files name {some_of(doubtful)}, and are read as separate images; "
+            "if they share a photo, pass --images DIR so that they are merged",
+        )
+
+
+def _serves_all(photo: str, folders: set[str]) -> bool:
+    """A photo within one of several folders of XML files is that folder's own."""
+    return len(folders) == 1 or folders.isdisjoint(photo.split("/"))

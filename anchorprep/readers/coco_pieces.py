@@ -17,11 +17,12 @@ from itertools import count, islice, takewhile
 from typing import BinaryIO
 
 import msgspec
+import numpy as np
 
 from anchorprep import limits
+from anchorprep.arrays import Indices
 from anchorprep.errors import InputError, not_utf8
-from anchorprep.readers.coco.json_text import record_starts, without_nan
-from anchorprep.readers.coco.records import CUT_MARK, Tables, decode_tables
+from anchorprep.readers.coco_records import CUT_MARK, Tables, decode_tables
 from anchorprep.readers.foreign import WHAT_IS_READ
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
@@ -29,6 +30,8 @@ from anchorprep.runtime.workers import Workers
 PIECE_BYTES = 2 << 20
 _SAMPLE_BYTES = 1 << 18
 _BOUNDARY = re.compile(rb"\}\s*+,\s*+\{")
+
+_TABLE_DEPTH = 2  # within the document, and within one of its lists
 
 
 class _Piece(msgspec.Struct):
@@ -227,3 +230,38 @@ def _decode(piece: bytes) -> Tables:
         pairs = json.loads(piece.decode("latin-1"), object_pairs_hook=list, parse_int=len, strict=False)
         tables.begun = [key for key, _ in pairs if key in tables.begun]
     return tables
+
+
+def record_starts(text: bytes, is_in_table: bool) -> Indices:
+    """Where an object follows another in a top-level list. The text starts in such a list, or at the very top."""
+    characters = np.frombuffer(_without_escapes(text), np.uint8)
+    without_case = characters | 0x20  # makes [ and ] into { and }
+    is_structure = (without_case == ord("{")) | (without_case == ord("}")) | (characters == ord('"'))
+    position = np.flatnonzero(is_structure)
+    mark = characters[position]
+    is_quote = mark == ord('"')
+    is_outside_strings = (is_quote.cumsum() % 2 == 0) & ~is_quote
+    opens = (mark == ord("{")) | (mark == ord("["))
+    depth = np.where(is_outside_strings, np.where(opens, 1, -1), 0).cumsum() + (_TABLE_DEPTH if is_in_table else 0)
+    # In an object, a key's quotes would stand between the two braces.
+    ends_record = is_outside_strings & (mark == ord("}")) & (depth == _TABLE_DEPTH)
+    starts: Indices = position[1:][ends_record[:-1] & (mark[1:] == ord("{"))]
+    return starts
+
+
+def without_nan(text: bytes) -> bytes:
+    """Python writes NaN and Infinity, which JSON lacks. Empty text of the same length keeps byte positions true."""
+    unescaped, mended = _without_escapes(text), bytearray(text)
+    for word in (b"NaN", b"Infinity"):
+        quotes = counted = 0
+        for found in re.finditer(word, unescaped) if word[:1] in text else ():
+            quotes, counted = quotes + unescaped.count(b'"', counted, found.start()), found.start()
+            if quotes % 2 == 0:  # outside any string
+                start = found.start() - text.endswith(b"-", 0, found.start())
+                mended[start : found.end()] = b'""'.ljust(found.end() - start)
+    return bytes(mended)
+
+
+def _without_escapes(text: bytes) -> bytes:
+    """Of the same length, and with no quotes but those that open and close strings."""
+    return text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text

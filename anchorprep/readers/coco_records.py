@@ -1,5 +1,6 @@
 """COCO's records → columns. Typed decoding skips the polygons, which are most of a file."""
 
+import re
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,8 +12,7 @@ import numpy as np
 from msgspec import Raw, Struct
 
 from anchorprep.arrays import Array, Floats, Mask
-from anchorprep.readers.masks import mask_box
-from anchorprep.readers.parsed import is_set, is_turned, numbers, texts
+from anchorprep.readers.parsed import enclosing_corners, is_set, is_turned, numbers, texts
 
 NO_ID = np.iinfo(np.int64).min
 OTHER_TABLE = "other"
@@ -21,6 +21,14 @@ CUT_MARK = b'{"id":"\\u0000cut","bbox":[0,0,0,0]}'
 _CUT_ID = "\0cut"
 
 Id = int | str | None
+# MessagePack gives each box as a tag and four tagged doubles: the quickest way from objects to an array.
+_PACKED_BOX = np.dtype([("tag", "u1"), ("sides", [("tag", "u1"), ("value", ">f8")], 4)])
+
+
+_MASK = msgspec.json.Decoder(float_hook=float)
+
+_MOST_PIXELS = 1 << 28
+_COMPRESSED_RUNS = re.compile(r"(?:[P-o]{0,5}[0-O])+")  # each run: continued characters, then a final one
 
 
 class _Image(Struct, gc=False):
@@ -98,8 +106,6 @@ class Tables(Struct):
 
 _PLAIN = msgspec.json.Decoder(_Document[_Plain])
 _ODD = msgspec.json.Decoder(_Document[_Odd], float_hook=float)  # the hook lets 1e999 through, as infinity
-# MessagePack gives each box as a tag and four tagged doubles: the quickest way from objects to an array.
-_PACKED_BOX = np.dtype([("tag", "u1"), ("sides", [("tag", "u1"), ("value", ">f8")], 4)])
 
 
 def decode_tables(text: bytes) -> Tables:
@@ -188,9 +194,6 @@ def _odd_boxes(records: list[_Odd]) -> tuple[Array, Array, str | None]:
     return _finite_sums(xywh), from_mask, wrong_kind
 
 
-_MASK = msgspec.json.Decoder(float_hook=float)
-
-
 def _finite_sums(xywh: Floats) -> Array:
     """Turn infinite and absurd values into NaN, which adds without a warning."""
     xywh[np.abs(xywh) > 1e300] = nan
@@ -234,3 +237,36 @@ def _flags(values: list[Any]) -> Array:
         return np.frombuffer(bytes(values), np.uint8) > 0
     except (TypeError, ValueError):
         return np.array([bool(value) and is_set(value) for value in values], bool)
+
+
+def mask_box(mask: Any) -> list[float] | None:
+    """x, y, width and height of polygons or an RLE; None if there is no readable mask."""
+    if isinstance(mask, dict):
+        return _rle_box(mask.get("counts"), mask.get("size"))
+    if not isinstance(mask, list):
+        return None
+    polygons = mask if all(isinstance(polygon, list) for polygon in mask) else [mask]
+    if not any(polygons) or any(len(polygon) % 2 for polygon in polygons):
+        return None
+    left, top, right, bottom = enclosing_corners([value for polygon in polygons for value in polygon])
+    return [left, top, right - left, bottom - top]
+
+
+def _rle_box(counts: Any, size: Any) -> list[float] | None:
+    """pycocotools trusts its input, so only a well-formed RLE may reach it."""
+    from pycocotools import mask
+
+    if not (_are_counts(size) and len(size) == 2 and 0 < size[0] * size[1] < _MOST_PIXELS):
+        return None
+    counts = counts.decode("latin-1") if isinstance(counts, bytes) else counts
+    rle = {"counts": counts, "size": size}
+    if _are_counts(counts) and sum(counts) == size[0] * size[1]:
+        rle = mask.frPyObjects(rle, *size)
+    elif not (isinstance(counts, str) and _COMPRESSED_RUNS.fullmatch(counts)):
+        return None
+    box: list[float] = np.ravel(mask.toBbox(rle)).tolist()
+    return box
+
+
+def _are_counts(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, int) and value >= 0 for value in values)
