@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from anchorprep.api import fit as fit
     from anchorprep.api import score as score
     from anchorprep.boxes import box_iou as box_iou
+    from anchorprep.check.score import Score as Score
     from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
     from anchorprep.clustering.kmeans import fit_anchors as fit_anchors
     from anchorprep.detector.config import Config as Config
     from anchorprep.encoder import Encoder as Encoder
     from anchorprep.errors import InputError as InputError
-    from anchorprep.fitting.review import Score as Score
     from anchorprep.readers.sources import read as read
     from anchorprep.shards.dataset import ShardDataset as ShardDataset
     from anchorprep.targets.matchers.greedy import match_anchors as match_anchors
@@ -29,7 +29,7 @@ _MODULES = {
     "Encoder": "encoder",
     "InputError": "errors",
     "IoUKMeans": "clustering.estimator",
-    "Score": "fitting.review",
+    "Score": "check.score",
     "ShardDataset": "shards.dataset",
     "Targets": "targets.result",
     "box_iou": "boxes",

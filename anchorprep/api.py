@@ -4,16 +4,15 @@ from msgspec.structs import replace
 
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import whole_number
+from anchorprep.check.score import Score, review
+from anchorprep.check.verdict import Gates
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
-from anchorprep.fitting.boxes_to_fit import BoxesToFit
-from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import fit_config
-from anchorprep.fitting.review import Score, review
+from anchorprep.fitting.boxes import BoxesToFit
+from anchorprep.fitting.fit import FitOptions, fit_config
 from anchorprep.readers.classes import with_classes_of
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.gates import Gates
 from anchorprep.targets.matchers.greedy import rescue_floor
 from anchorprep.trainers.loading import ConfigLike, load_detector, with_sources
 

@@ -105,7 +105,7 @@ def kmeans(
 ) -> None:
     """Fit anchors to the boxes."""
     from anchorprep.cli import text, translate
-    from anchorprep.fitting.options import FitOptions
+    from anchorprep.fitting.fit import FitOptions
     from anchorprep.jobs.kmeans import kmeans
 
     if k and sweep:

@@ -20,8 +20,8 @@ from anchorprep.runtime.storage import is_stdout, naming
 
 if TYPE_CHECKING:
     from anchorprep.annotations import Reading
+    from anchorprep.check.score import Score
     from anchorprep.fitting.result import Fitted
-    from anchorprep.fitting.review import Score
     from anchorprep.jobs.decode import Decoded
     from anchorprep.jobs.encode import Encoded
     from anchorprep.jobs.show import Shown

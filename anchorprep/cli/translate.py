@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from anchorprep.arguments import fraction
+from anchorprep.check.verdict import Gates
 from anchorprep.cli import text
 from anchorprep.cli.options import (
     DetectorOptions,
@@ -20,7 +21,6 @@ from anchorprep.errors import InputError
 from anchorprep.jobs.inputs import Job
 from anchorprep.readers.parsed import ReadOptions
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.gates import Gates
 from anchorprep.shards.manifest import Settings
 from anchorprep.targets.matchers.greedy import rescue_floor
 from anchorprep.trainers.base import Paste

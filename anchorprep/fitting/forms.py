@@ -25,7 +25,9 @@ from anchorprep.detector.layouts import (
     stored,
 )
 from anchorprep.errors import InputError
-from anchorprep.fitting.constants import FIRST_SIZE_STRIDES
+
+# Sizes × ratios: the first size, in strides. Smaller anchors leave gaps between cells; larger ones outgrow their view.
+FIRST_SIZE_STRIDES = (1, 12)
 
 _STOCK_SSD_STRIDES = 3  # SSD300's first scale is 2.6 strides, and SSDlite's 4
 _SSD_RATIO_RANGE = (1.2, 20)  # each gives a wide and a tall shape, which nearer to 1 would be copies of the square
@@ -141,9 +143,3 @@ def _with_fractions(layout: Layout, sizes: Sequence[Sequence[float]], ratios: Fl
     return layout.with_levels(
         [replace(level, sizes=tuple(own), ratios=stored(ratios[: len(level.ratios)], 3)) for level, own in levels]
     )
-
-
-def room_for(config: Config, k: int) -> list[int]:
-    """The anchors on each level: as the head has them, or else in equal shares."""
-    counts = layout_of(config).counts
-    return counts if k == sum(counts) else [k // len(counts)] * len(counts)

@@ -11,11 +11,10 @@ from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import Config, SideRatio
 from anchorprep.detector.layouts import anchor_shapes
 from anchorprep.detector.placement import Resize, Size
-from anchorprep.fitting.boxes_to_fit import BoxesToFit
-from anchorprep.fitting.options import FitOptions, pairs_of
-from anchorprep.fitting.refit import Fit
+from anchorprep.fitting.boxes import BoxesToFit, ratio_figures
+from anchorprep.fitting.fit import Fit, FitOptions
 from anchorprep.fitting.sweep import SweepRow
-from anchorprep.scoring.figures import ratio_figures
+from anchorprep.fitting.yolo import pairs_of
 from anchorprep.targets.outcome import anchor_set, mean
 
 

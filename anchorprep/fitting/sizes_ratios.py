@@ -10,12 +10,17 @@ import numpy as np
 
 from anchorprep.arrays import Floats, Indices
 from anchorprep.boxes import iou_of
+from anchorprep.clustering.bins import Bins
+from anchorprep.clustering.kmeans import Measure, ascend, measure_on
+from anchorprep.clustering.objectives import Objective
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts import anchor_shapes, layout_of
-from anchorprep.fitting.constants import RATIO_GAP, SIZE_GAP
+from anchorprep.fitting.boxes import Sample
 from anchorprep.fitting.forms import form_of
-from anchorprep.fitting.sample import Sample
 from anchorprep.targets.assigner import assigner_for
+
+# Sizes × ratios: neighbouring sizes, and ratios, differ by at least these factors, or they would be copies.
+SIZE_GAP, RATIO_GAP = 1.2, 1.5
 
 # The search's effort. More changes placed IoU by a few tenths of a point.
 _STEPS = (0.4, 0.2, 0.1, 0.05)  # in log length
@@ -23,10 +28,13 @@ _MOST_ROUNDS = 8  # for each step
 _LEAST_GAIN = 1e-4
 _BOXES = 1024
 
-Measure = Callable[[Config], float]
+ConfigMeasure = Callable[[Config], float]
+
+_PYRAMID_STAGES = ((300, 24, 0.1), (1500, 6, 0.03), (8000, 1, 0.01))  # bins, starts kept, first step
+_PYRAMID_ITERATIONS = 24
 
 
-def fit_sizes_and_ratios(config: Config, k: int, measure: Measure) -> Config:
+def fit_sizes_and_ratios(config: Config, k: int, measure: ConfigMeasure) -> Config:
     """The config with the k anchors that the measure likes best. Its own anchors play no part."""
     form = form_of(config, k)
     sizes, ratios = form.sizes, form.ratios
@@ -70,7 +78,7 @@ def _allowed(values: Floats, first_range: tuple[float, float], least_gap: float)
     return allowed
 
 
-def placed_iou_measure(config: Config, sample: Sample) -> Measure:
+def placed_iou_measure(config: Config, sample: Sample) -> ConfigMeasure:
     """Mean placed IoU, for configs with these grids. The cells stay put, so each box's nearest are found once."""
     rows = _as_many_of_each_class(sample)
     box, distance = sample.shapes[:, None, rows], _distances_to_nearest_cells(config, sample, rows)
@@ -102,3 +110,39 @@ def _distances_to_nearest_cells(config: Config, sample: Sample, rows: Indices) -
     nearest = np.rint(position).clip(0, priors.cells[:, plane] - 1)
     distance: Floats = (np.abs(position - nearest) * step).astype(np.float32)
     return distance
+
+
+def fit_pyramid(
+    bins: Bins, factors: Floats, sizes: int, ratios: int, objective: Objective, seed: int
+) -> tuple[Floats, Floats]:
+    """The best sizes (√area) and ratios (height / width), ascending. Level l has the sizes times factors[l].
+
+    Levels stay tied because each one's stride suits only anchors in proportion to it.
+    """
+    random = np.random.default_rng(seed)
+    log_sizes, log_ratios = bins.logs.mean(axis=0), bins.logs[1] - bins.logs[0]
+    starts = _PYRAMID_STAGES[0][1]
+    drawn = random.choice(len(bins), (starts, sizes + ratios), p=bins.weight / bins.weight.sum())
+    placed_level = random.integers(len(factors), size=(starts, sizes))
+    placed_level[::2] = placed_level[::2, :1]  # half the starts keep their sizes on one level
+    start = np.hstack([log_sizes[drawn[:, :sizes]] - np.log(factors)[placed_level], log_ratios[drawn[:, sizes:]]])[None]
+
+    # log anchors = parameters @ mix + shift, for anchors in the order level, ratio, size
+    level, ratio, size = np.indices((len(factors), ratios, sizes)).reshape(3, -1)
+    uses = np.eye(sizes + ratios)
+    mix = np.stack([uses[:, size] + sign * uses[:, sizes + ratio] / 2 for sign in (-1, 1)])
+    for limit, kept, step in _PYRAMID_STAGES:
+        measure = _through(measure_on(bins.coarsened(limit), objective), mix, np.log(factors)[level])
+        start, _ = ascend(measure, start[:, :kept], step, _PYRAMID_ITERATIONS)
+    best = np.exp(start[0, 0])
+    return np.sort(best[:sizes]), np.sort(best[sizes:])
+
+
+def _through(measure: Measure, mix: Floats, shift: Floats) -> Measure:
+    """The same measure, of (1, S, P) parameters that a (2, P, k) linear map turns into log anchors."""
+
+    def measure_parameters(parameters: Floats) -> tuple[Floats, Floats]:
+        score, slope = measure(parameters @ mix + shift)
+        return score, (slope @ mix.swapaxes(1, 2)).sum(axis=0, keepdims=True)
+
+    return measure_parameters

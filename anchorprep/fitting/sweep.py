@@ -13,9 +13,8 @@ from anchorprep.clustering.kmeans import require_shapes
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts import Yolo, layout_of
 from anchorprep.errors import InputError
-from anchorprep.fitting.boxes_to_fit import BoxesToFit
-from anchorprep.fitting.options import FitOptions
-from anchorprep.scoring.figures import mean_iou
+from anchorprep.fitting.boxes import BoxesToFit, mean_iou
+from anchorprep.fitting.fit import FitOptions
 
 _HELD_OUT_SHARE = 0.2
 _HELD_OUT_FIT_BINS = 1000  # enough, as the choice of images moves that score far more

@@ -5,13 +5,13 @@ import os
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.fitting.review import Score, review
+from anchorprep.check.score import Score, review
+from anchorprep.check.verdict import Gates
 from anchorprep.jobs import outputs
 from anchorprep.jobs.inputs import Job
 from anchorprep.jobs.outputs import Output
 from anchorprep.report import markdown
 from anchorprep.runtime import storage
-from anchorprep.scoring.gates import Gates
 
 
 def check(

@@ -2,9 +2,9 @@
 
 from msgspec.structs import asdict
 
+from anchorprep.check.verdict import Gates
 from anchorprep.detector.placement import Placed
 from anchorprep.jobs.inputs import Job
-from anchorprep.scoring.gates import Gates
 from anchorprep.shards.destination import claim
 from anchorprep.shards.freshness import is_up_to_date
 from anchorprep.shards.manifest import BadImage, Manifest, Settings, new_manifest

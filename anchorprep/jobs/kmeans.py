@@ -10,9 +10,8 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
 from anchorprep.errors import InputError, about
-from anchorprep.fitting.boxes_to_fit import BoxesToFit
-from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import fit_config
+from anchorprep.fitting.boxes import BoxesToFit
+from anchorprep.fitting.fit import FitOptions, fit_config
 from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
 from anchorprep.jobs import outputs

@@ -15,7 +15,7 @@ from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.ceiling import average_precision, class_counts
+from anchorprep.shards.ceiling import average_precision, class_counts
 from anchorprep.shards.changes import Changes, changes_since
 from anchorprep.shards.freshness import staleness
 from anchorprep.shards.manifest import Manifest, Shard, read_manifest, unlisted_files

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from anchorprep.fitting.review import Score
+from anchorprep.check.score import Score
+from anchorprep.check.verdict import overlaps_poorly
 from anchorprep.names import printable
 from anchorprep.report.tables import detector_text, reasons
-from anchorprep.scoring.verdict import overlaps_poorly
 
 
 class Advice(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array, owners
-from anchorprep.fitting.review import Review
+from anchorprep.check.score import Review
 from anchorprep.names import spreadsheet_text
 from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status
 

@@ -2,7 +2,7 @@
 
 import re
 
-from anchorprep.fitting.review import Score
+from anchorprep.check.score import Score
 from anchorprep.report import tables
 from anchorprep.report.advice import advice
 

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array
-from anchorprep.fitting.review import Review
+from anchorprep.check.score import Review
 from anchorprep.report import plots, tables
 from anchorprep.report.advice import advice
 from anchorprep.report.tables import Table

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from anchorprep.arrays import Floats, Shapes
+from anchorprep.check.score import Score
 from anchorprep.fitting.result import Fitted
-from anchorprep.fitting.review import Score
 from anchorprep.fitting.sweep import Sweep
 
 BLUE, ORANGE, INK = "#2f6fb3", "#d9480f", "#1f2933"

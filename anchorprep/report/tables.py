@@ -12,9 +12,9 @@ from anchorprep.detector.placement import size_text
 from anchorprep.names import printable
 
 if TYPE_CHECKING:
+    from anchorprep.check.figures import Figures, Group
+    from anchorprep.check.score import Score
     from anchorprep.fitting.result import Fitted
-    from anchorprep.fitting.review import Score
-    from anchorprep.scoring.figures import Figures, Group
     from anchorprep.targets.outcome import Assignment
 
 _CLASSES_SHOWN = 10

@@ -3,7 +3,7 @@ import pytest
 
 import anchorprep
 from anchorprep.detector.placement import Placed
-from anchorprep.fitting.sample import Sample
+from anchorprep.fitting.boxes import Sample
 from anchorprep.fitting.sizes_ratios import fit_sizes_and_ratios, placed_iou_measure
 from tests.support import clusters, summary, two_classes, write
 

@@ -7,16 +7,15 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from anchorprep.check.figures import Figures, slots_per_image
+from anchorprep.check.verdict import loses_many
 from anchorprep.detector.config import Config
 from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import Placed, Size, size_text
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
-from anchorprep.fitting.boxes_to_fit import BoxesToFit
-from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import fit_config
-from anchorprep.scoring.figures import Figures, slots_per_image
-from anchorprep.scoring.verdict import loses_many
+from anchorprep.fitting.boxes import BoxesToFit
+from anchorprep.fitting.fit import FitOptions, fit_config
 from anchorprep.targets.outcome import Outcome, mean, outcome_of
 from anchorprep.targets.result import Status
 

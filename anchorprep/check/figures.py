@@ -1,6 +1,8 @@
 """The figures that commands report about a config on a data set. docs/ci.md describes each field."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +10,27 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from anchorprep.annotations import Annotations
-from anchorprep.arrays import Indices, Mask, Shapes
+from anchorprep.arrays import Indices, Mask, Shapes, joined
 from anchorprep.boxes import best_anchors
-from anchorprep.clustering.objectives import Ratio
-from anchorprep.detector.config import Config, Pair, SideRatio
-from anchorprep.detector.layouts import Yolo, anchor_shapes, layout_of
-from anchorprep.scoring.appraisal import Findings
-from anchorprep.targets.outcome import DECIMALS, Assignment, Outcome, assignment, mean
-from anchorprep.targets.result import Status, reason_counts
+from anchorprep.detector.config import Config, Pair
+from anchorprep.detector.layouts import Yolo, layout_of
+from anchorprep.detector.placement import Placed
+from anchorprep.fitting.boxes import appraise, ratio_figures
+from anchorprep.runtime.workers import Workers
+from anchorprep.targets.assigner import Appraised
+from anchorprep.targets.outcome import DECIMALS, Assignment, Outcome, assignment, by_shard, mean, shard_outcome
+from anchorprep.targets.result import Status, drop_reasons, reason_counts
 
 SIZE_NAMES = ("small", "medium", "large")
 _SIZE_BOUNDS = (32**2, 96**2)  # COCO's areas, here in input pixels
 SMALL_SIZE_NAMES = ("under 8²", "8² to 16²", "16² to 32²")
 _SMALL_SIZE_BOUNDS = (8**2, 16**2, 32**2)
+
+
+class Findings(NamedTuple):
+    outcome: Outcome
+    appraised: Appraised
+    would_drop: dict[str, int]  # reason → boxes that have targets here, though the trainer drops them
 
 
 class Group(Struct, frozen=True):
@@ -58,27 +68,6 @@ class Figures(Assignment, frozen=True, kw_only=True):
     would_drop: dict[str, int]
     unused_anchors: list[UnusedAnchor]
     slots_per_image: int
-
-
-class RatioFigures(NamedTuple):
-    """The two figures by which YOLOv5 judges anchors."""
-
-    fitness: float
-    best_possible_recall: float
-
-
-def mean_iou(shapes: Shapes, anchors: Shapes) -> float:
-    return mean(best_anchors(shapes, anchors)[1])
-
-
-def ratio_objective(config: Config) -> Ratio:
-    """With the limit of the config's own matcher, if that has one."""
-    return Ratio(config.matcher.limit) if isinstance(config.matcher, SideRatio) else Ratio()
-
-
-def ratio_figures(shapes: Shapes, config: Config) -> RatioFigures:
-    fitness = best_anchors(shapes, anchor_shapes(config), ratio_objective(config).similarity)[1]
-    return RatioFigures(mean(fitness), mean(fitness > 0))
 
 
 def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: Findings) -> Figures:
@@ -130,3 +119,18 @@ def _groups(outcome: Outcome, group: Indices, names: Sequence[str]) -> list[Grou
         for name, (assigned, rescued, lost), iou_sum, target_sum in rows
         if (boxes := assigned + rescued + lost)
     ]
+
+
+def findings_of(placed: Placed, config: Config, rescue_iou: float | None, workers: Workers) -> Findings:
+    parts = by_shard(partial(_shard_findings, config=config, rescue_iou=rescue_iou), placed, workers, "assigning")
+    return Findings(
+        Outcome.join([part.outcome for part in parts]),
+        Appraised(**joined([part.appraised for part in parts], Appraised.__struct_fields__)),
+        dict(sorted(sum((Counter(part.would_drop) for part in parts), Counter[str]()).items())),
+    )
+
+
+def _shard_findings(shard: Placed, config: Config, rescue_iou: float | None) -> Findings:
+    outcome = shard_outcome(shard, config, rescue_iou)
+    drops = drop_reasons(config.drop, shard.corners(), shard.rows.box_count, shard.rows.box_ignored)
+    return Findings(outcome, appraise(shard, config), reason_counts(drops[outcome.targets > 0]))

@@ -53,7 +53,7 @@ def test_each_option_is_what_the_change_really_gives():
 
 def test_options_on_a_large_set_are_estimates(monkeypatch):
     exact = summary("check", crowd(), "-c", "yolov2")["options"]
-    monkeypatch.setattr("anchorprep.fitting.sample._BOXES", 500)
+    monkeypatch.setattr("anchorprep.fitting.boxes._SAMPLE_BOXES", 500)
     for estimate, row in zip(summary("check", "set.json", "-c", "yolov2")["options"], exact, strict=True):
         assert (
             estimate["estimated"] and not row["estimated"] and estimate["lost"] == pytest.approx(row["lost"], rel=0.05)

@@ -8,19 +8,29 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from anchorprep.arrays import Indices, Shapes, owners
+from anchorprep.arrays import Floats, Indices, Mask, Shapes, owners
 from anchorprep.boxes import best_anchors, shape_iou
 from anchorprep.clustering.bins import bin_shapes
-from anchorprep.clustering.kmeans import fit_roughly
+from anchorprep.clustering.kmeans import by_area, fit_roughly
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Level, Pair
 from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, anchor_shapes, at_ratios, layout_of
-from anchorprep.fitting.constants import LEVEL_STRIDES, NEAR_COPY_IOU
-from anchorprep.fitting.options import pairs_of, rounded
+from anchorprep.fitting.boxes import ratio_objective
+
+# YOLO: a level takes boxes of up to this many strides. Finer levels train better until objects outgrow their view.
+LEVEL_STRIDES = 10
+# YOLO: anchors with a higher shape IoU would split one kind of object. No two of YOLOv3's own overlap more.
+NEAR_COPY_IOU = 0.45
+
+# Where a matcher has a threshold, the anchors stay while this share of the boxes meet it. It is autoanchor's test.
+MATCHED_OVERALL = 0.98
+# YOLOv5 and v7: and while this share of each class does. Their stock anchors give every class of COCO about as much.
+MATCHED_IN_EACH_CLASS = 0.9
 
 _BINS = 600  # any more move the anchors by under 1%
 _SPARE_RATIOS = np.array([1, 2, 1 / 2, 3, 1 / 3])
@@ -102,3 +112,57 @@ def _ordinary_shapes(config: Config, level: Level, count: int) -> list[Pair]:
 
 def _shapes_of(groups: Groups) -> Shapes:
     return np.array([pair for group in groups for pair in group]).T
+
+
+class Matched(NamedTuple):
+    """The boxes that some anchor matches: YOLOv5's *best possible recall*."""
+
+    is_matched: Mask  # (N,)
+    by_class: Floats  # the share of each class's boxes; 1 for a class without any
+
+    @staticmethod
+    def of(config: Config, shapes: Shapes, classes: Indices) -> "Matched":
+        is_matched = best_anchors(shapes, anchor_shapes(config), ratio_objective(config).similarity)[1] > 0
+        boxes = np.bincount(classes)
+        return Matched(is_matched, 1 - np.bincount(classes[~is_matched], minlength=len(boxes)) / np.maximum(boxes, 1))
+
+    @property
+    def is_enough(self) -> bool:
+        return bool(self.is_matched.mean() >= MATCHED_OVERALL and self.by_class.min() >= MATCHED_IN_EACH_CLASS)
+
+
+def matching_every_class(config: Config, shapes: Shapes, classes: Indices, seed: int) -> Config:
+    """k-means passes over a rare class. So while one falls short, it gets the anchor that the others miss least."""
+    matched = Matched.of(config, shapes, classes)
+    while not matched.is_enough:
+        unmatched = shapes[:, ~matched.is_matched & (classes == matched.by_class.argmin())]
+        (anchor,) = cluster(unmatched, 1, ratio_objective(config), seed)
+        changes = [(Matched.of(each, shapes, classes), each) for each in _with_one_replaced(config, anchor)]
+        better, changed = max(changes, key=lambda change: change[0].by_class.mean())
+        if better.by_class.mean() <= matched.by_class.mean():
+            break
+        matched, config = better, changed
+    return config
+
+
+def _with_one_replaced(config: Config, anchor: Pair) -> Iterator[Config]:
+    """The config with this anchor in place of each of those on its level."""
+    (level,) = box_levels(np.array([anchor]).T, config)
+    for position in range(layout_of(config).counts[level]):
+        groups = [list(Yolo(config).anchors_of(each)) for each in config.levels]
+        groups[level][position] = anchor
+        yield with_sorted_groups(config, groups)
+
+
+def rounded(anchors: Shapes) -> Shapes:
+    return by_area(anchors.round(2).clip(min=SMALLEST_ANCHOR))
+
+
+def pairs_of(anchors: Shapes) -> list[Pair]:
+    return [(width, height) for width, height in anchors.T.tolist()]
+
+
+def room_for(config: Config, k: int) -> list[int]:
+    """The anchors on each level: as the head has them, or else in equal shares."""
+    counts = layout_of(config).counts
+    return counts if k == sum(counts) else [k // len(counts)] * len(counts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from anchorprep.arrays import Floats, Shapes
-from anchorprep.scoring.figures import Figures
+from anchorprep.check.figures import Figures
 
 _SIZE_FACTOR = 1.25  # a box this much larger on both sides overlaps its old anchor by under two thirds
 _QUANTILES = {"a typical box": 0.5, "the lowest tenth": 0.1, "the highest tenth": 0.9}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from anchorprep.scoring.splits import _shift
+from anchorprep.check.splits import _shift
 
 
 def sizes(count, factor=1.0):

@@ -10,7 +10,7 @@ from anchorprep.boxes import best_anchors
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.kmeans import euclidean_means, iou_means
 from anchorprep.clustering.objectives import objective_named
-from anchorprep.fitting.pyramid import fit_pyramid
+from anchorprep.fitting.sizes_ratios import fit_pyramid
 
 
 def shapes(count, seed=0):

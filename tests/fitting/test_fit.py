@@ -86,7 +86,7 @@ def test_a_fit_goes_on_until_check_would_accept_it():
 
 @pytest.mark.parametrize("name", ["yolov3", "yolov5", "ssdlite"])
 def test_neither_the_seed_nor_the_order_of_boxes_matters(name, monkeypatch):
-    monkeypatch.setattr("anchorprep.fitting.sample._BOXES", 200)
+    monkeypatch.setattr("anchorprep.fitting.boxes._SAMPLE_BOXES", 200)
     document = support.random_coco(150)
     for annotation in document["annotations"][::3]:
         annotation["bbox"][2:] = [2.5, 1.5]

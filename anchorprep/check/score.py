@@ -7,19 +7,16 @@ from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Shapes
+from anchorprep.check.figures import Figures, Findings, figures, findings_of
+from anchorprep.check.options import Option, options_for
+from anchorprep.check.splits import differences
+from anchorprep.check.verdict import Gates, Verdict, verdict, warnings_about
 from anchorprep.detector.config import Config, SideRatio
 from anchorprep.detector.placement import Placed
-from anchorprep.fitting.alternatives import Option, options_for
-from anchorprep.fitting.boxes_to_fit import BoxesToFit
-from anchorprep.fitting.options import FitOptions
-from anchorprep.fitting.refit import Fit, fit_config
+from anchorprep.fitting.boxes import BoxesToFit, ratio_figures
+from anchorprep.fitting.fit import Fit, FitOptions, fit_config
 from anchorprep.readers.classes import lacking
 from anchorprep.runtime.workers import Workers
-from anchorprep.scoring.appraisal import Findings, findings_of
-from anchorprep.scoring.figures import Figures, figures, ratio_figures
-from anchorprep.scoring.gates import Gates
-from anchorprep.scoring.splits import differences
-from anchorprep.scoring.verdict import Verdict, verdict, warnings_about
 from anchorprep.targets.outcome import anchor_set
 
 
@@ -86,7 +83,7 @@ def review(
         failed.append(f"--fail-on-refit: {fit.reason}; run `anchorprep kmeans`")
     score = Score(
         **asdict(found),
-        refit=_refit(fit, boxes),
+        refit=_refit_figures(fit, boxes),
         options=options_for(boxes, config, found, None if fit.kept else fit.config, rescue_iou),
         val=val_found,
         val_differences=val_differences,
@@ -103,7 +100,7 @@ def _new_classes(config: Config, annotations: Annotations, val: Annotations | No
     return [f"the data {lacking(new)}"] if new else []
 
 
-def _refit(fit: Fit, boxes: BoxesToFit) -> Refit:
+def _refit_figures(fit: Fit, boxes: BoxesToFit) -> Refit:
     result = Refit(
         anchors=anchor_set(fit.config).anchors,
         objective=FitOptions().objective,

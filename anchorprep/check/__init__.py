@@ -1,0 +1,1 @@
+"""Config + boxes → figures, a verdict, gates, and the changes that would help."""

@@ -1,1 +1,0 @@
-"""Config + boxes → figures, verdict, gates and the AP ceiling."""
