@@ -134,3 +134,7 @@ def namespace_of(array: Any) -> Any:
 def beside(array: Any, values: Array) -> Any:
     """NumPy values as the same kind of array, on the same device."""
     return namespace_of(array).asarray(values, device=array.device)
+
+
+def texts(values: Sequence[Any]) -> Texts:
+    return np.fromiter(values, object, len(values))

@@ -1,5 +1,6 @@
 """Users' names: one spelling for each, and a form that is safe to print."""
 
+from collections.abc import Sequence
 from unicodedata import normalize
 
 
@@ -16,3 +17,13 @@ def printable(text: str) -> str:
 def spreadsheet_text(text: str) -> str:
     """A spreadsheet would run a name that starts like a formula, so those get a leading apostrophe."""
     return f"'{text}" if text.startswith(tuple("=+-@\t\r'")) else text
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    """For a message: the first few names, and how many more there are."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
+def path_text(path: str) -> str:
+    """A file's name as valid Unicode, even where its bytes on disk are not UTF-8."""
+    return path.encode(errors="backslashreplace").decode()

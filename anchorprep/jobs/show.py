@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from anchorprep.detector.pixels import paint
 from anchorprep.jobs.outputs import PLOT, Output, require_no_input, require_own_kind
-from anchorprep.readers.images import ImageIndex, require_images_folder
-from anchorprep.readers.photos import decode_photo, photo_bytes
+from anchorprep.photos.decode import decode_photo, photo_bytes
+from anchorprep.photos.find import ImageIndex, require_images_folder
+from anchorprep.photos.resize import paint
 from anchorprep.report import picture, plots
 from anchorprep.report.formats import picture_format
 from anchorprep.runtime import storage

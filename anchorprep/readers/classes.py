@@ -10,7 +10,8 @@ from anchorprep.annotations import NOT_SELECTED, Annotations
 from anchorprep.arrays import Indices
 from anchorprep.detector.config import Config
 from anchorprep.errors import InputError
-from anchorprep.readers.parsed import ReadOptions, some_of
+from anchorprep.names import some_of
+from anchorprep.readers.parsed import ReadOptions
 
 
 def class_indices(

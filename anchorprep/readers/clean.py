@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.annotations import Annotations, Skipped
-from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order
+from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order, texts
 from anchorprep.errors import InputError
+from anchorprep.names import path_text, some_of
+from anchorprep.photos.headers import image_sizes
 from anchorprep.readers.classes import class_indices
-from anchorprep.readers.images import image_sizes
-from anchorprep.readers.parsed import Parsed, ReadOptions, Skip, path_text, some_of, texts
+from anchorprep.readers.parsed import Parsed, ReadOptions, Skip
 from anchorprep.runtime.workers import Workers
 
 _ROUNDING = 0.5  # px: less than this past the edge is not counted as a repair

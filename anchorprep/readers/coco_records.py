@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from anchorprep.arrays import Array, Floats, Mask
-from anchorprep.readers.parsed import enclosing_corners, is_set, is_turned, numbers, texts
+from anchorprep.arrays import Array, Floats, Mask, texts
+from anchorprep.readers.parsed import enclosing_corners, is_set, is_turned, numbers
 
 NO_ID = np.iinfo(np.int64).min
 OTHER_TABLE = "other"

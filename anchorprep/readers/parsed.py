@@ -11,7 +11,7 @@ from msgspec import Struct
 from anchorprep.annotations import Source
 from anchorprep.arrays import Corners, Floats, Indices, Integers, Mask, Texts
 from anchorprep.names import canonical
-from anchorprep.readers.images import ImageIndex
+from anchorprep.photos.find import ImageIndex
 
 
 class ReadOptions(Struct, frozen=True):
@@ -99,20 +99,6 @@ def is_set(flag: Any) -> bool:
 def is_turned(rotation: Any) -> bool:
     """Whether CVAT's `rotation`, in degrees, makes a box other than its corners say."""
     return number(rotation) % 180 > 0
-
-
-def some_of(names: Sequence[str], shown: int = 3) -> str:
-    """For a message: the first few names, and how many more there are."""
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
-
-
-def texts(values: Sequence[Any]) -> Texts:
-    return np.fromiter(values, object, len(values))
-
-
-def path_text(path: str) -> str:
-    """A file's name as valid Unicode, even where its bytes on disk are not UTF-8."""
-    return path.encode(errors="backslashreplace").decode()
 
 
 def distinct_names(names: Iterable[str], ids: Iterable[Any]) -> list[str]:

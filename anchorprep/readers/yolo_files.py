@@ -13,8 +13,9 @@ from msgspec import Struct
 
 from anchorprep import limits
 from anchorprep.errors import InputError
-from anchorprep.readers.images import ImageIndex, is_image, stem
-from anchorprep.readers.parsed import ReadOptions, number, some_of
+from anchorprep.names import some_of
+from anchorprep.photos.find import ImageIndex, is_image, stem
+from anchorprep.readers.parsed import ReadOptions, number
 from anchorprep.readers.yolo_names import Names, PathFinder, data_yaml, is_names_file, names_near, stated_names
 from anchorprep.runtime import storage
 

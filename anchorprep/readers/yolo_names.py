@@ -10,7 +10,7 @@ from msgspec import Struct
 from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
-from anchorprep.readers.images import is_image
+from anchorprep.photos.find import is_image
 from anchorprep.runtime import storage
 
 _NULLS = ("", "~", "null", "Null", "NULL", "None")

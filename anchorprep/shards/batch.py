@@ -12,10 +12,10 @@ from msgspec.structs import asdict, replace
 from anchorprep.arguments import as_indices, as_rows
 from anchorprep.arrays import Array, Counts, Floats, Indices, Integers, Mask, offsets_of
 from anchorprep.boxes import area
-from anchorprep.detector.pixels import as_pixels, paint, put_padded, size_of, stacked
 from anchorprep.detector.placement import Size, Window
 from anchorprep.encoder import Encoder
 from anchorprep.errors import InputError
+from anchorprep.photos.resize import as_pixels, paint, put_padded, size_of, stacked
 from anchorprep.shards.content import Content
 from anchorprep.shards.pixel_sources import PixelSource
 from anchorprep.targets.result import Status, Targets, drop_reasons

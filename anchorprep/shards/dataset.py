@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from anchorprep.arguments import as_indices, whole_number
 from anchorprep.arrays import Array, Indices, Mask
-from anchorprep.detector.pixels import PAD_COLOUR, as_pixels, paint, size_of, stacked
 from anchorprep.detector.placement import InputSizes, Resizing, Size, SizeLike, holds, parse_size
 from anchorprep.encoder import Encoder
 from anchorprep.errors import InputError
-from anchorprep.readers.photos import as_displayed
+from anchorprep.photos.decode import as_displayed
+from anchorprep.photos.resize import PAD_COLOUR, as_pixels, paint, size_of, stacked
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import available_cores
 from anchorprep.shards.batch import Augment, Batch, Draft

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from anchorprep.arrays import Indices
+from anchorprep.arrays import Indices, texts
 from anchorprep.names import spreadsheet_text
-from anchorprep.readers.parsed import texts
 from anchorprep.shards.arrow import to_arrow
 from anchorprep.shards.content import Content, group_offsets, take_images
 from anchorprep.shards.manifest import Manifest

@@ -15,9 +15,9 @@ from PIL import Image
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array
-from anchorprep.detector.pixels import paint
 from anchorprep.detector.placement import Placed, Size, Window
-from anchorprep.readers.photos import BadPhoto, decode_photo, photo_bytes
+from anchorprep.photos.decode import BadPhoto, decode_photo, photo_bytes
+from anchorprep.photos.resize import paint
 from anchorprep.runtime.workers import Workers
 from anchorprep.shards.content import Picture
 from anchorprep.shards.manifest import ImageFormat

@@ -6,12 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from anchorprep.arrays import Array, owners
-from anchorprep.detector.pixels import paint
 from anchorprep.detector.placement import Window
 from anchorprep.errors import InputError
-from anchorprep.readers.images import ImageIndex, require_images_folder
-from anchorprep.readers.parsed import some_of
-from anchorprep.readers.photos import decode_photo, photo_bytes
+from anchorprep.names import some_of
+from anchorprep.photos.decode import decode_photo, photo_bytes
+from anchorprep.photos.find import ImageIndex, require_images_folder
+from anchorprep.photos.resize import paint
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import Shard
 from anchorprep.shards.parquet import picture_spans, read_picture

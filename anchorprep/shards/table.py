@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from anchorprep.arrays import offsets_of
+from anchorprep.arrays import offsets_of, texts
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import InputSizes
-from anchorprep.readers.images import stem
-from anchorprep.readers.parsed import texts
+from anchorprep.photos.find import stem
 from anchorprep.shards.arrow import joined_bytes, names_to_arrow, names_to_codes, to_arrow, to_numpy
 from anchorprep.shards.content import Content, Picture, derived_lists
 from anchorprep.shards.schema import LISTS, PER_ROW

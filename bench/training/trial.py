@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 from torch import nn
 
 import anchorprep
-from anchorprep.detector.pixels import PAD_COLOUR
+from anchorprep.photos.resize import PAD_COLOUR
 from bench.training.detectors import Torchvision, Yolo
 from bench.training.photos import Splits, coco, xywh
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from anchorprep.detector.pixels import paint
 from anchorprep.detector.placement import Resizing
+from anchorprep.photos.resize import paint
 
 
 @pytest.mark.parametrize(

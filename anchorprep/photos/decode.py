@@ -8,10 +8,10 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from anchorprep import limits
 from anchorprep.arrays import Array
-from anchorprep.detector.pixels import scaled
 from anchorprep.detector.placement import Size, size_text
 from anchorprep.errors import InputError
-from anchorprep.readers.images import QUARTER_TURNS, displayed_size, open_image, orientation_of
+from anchorprep.photos.headers import QUARTER_TURNS, displayed_size, open_image, orientation_of
+from anchorprep.photos.resize import scaled
 from anchorprep.runtime import storage
 
 _TURNS = {  # EXIF orientation → what sets the image upright

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from anchorprep.readers.photos import BadPhoto, decode_photo
+from anchorprep.photos.decode import BadPhoto, decode_photo
 from tests.support import white_box
 
 
