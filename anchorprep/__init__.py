@@ -13,29 +13,29 @@ if TYPE_CHECKING:
     from anchorprep.check.score import Score as Score
     from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
     from anchorprep.clustering.kmeans import fit_anchors as fit_anchors
+    from anchorprep.config_files import load_config as load_config
     from anchorprep.detector.config import Config as Config
-    from anchorprep.encoder import Encoder as Encoder
     from anchorprep.errors import InputError as InputError
+    from anchorprep.loader.dataset import ShardDataset as ShardDataset
+    from anchorprep.loader.encoder import Encoder as Encoder
     from anchorprep.readers.sources import read as read
-    from anchorprep.shards.dataset import ShardDataset as ShardDataset
     from anchorprep.targets.matchers.greedy import match_anchors as match_anchors
     from anchorprep.targets.result import Targets as Targets
-    from anchorprep.trainers.loading import load_config as load_config
 
 # Each name loads on first use, so that no caller waits for libraries that it does not need.
 _MODULES = {
     "Annotations": "annotations",
     "Config": "detector.config",
-    "Encoder": "encoder",
+    "Encoder": "loader.encoder",
     "InputError": "errors",
     "IoUKMeans": "clustering.estimator",
     "Score": "check.score",
-    "ShardDataset": "shards.dataset",
+    "ShardDataset": "loader.dataset",
     "Targets": "targets.result",
     "box_iou": "boxes",
     "fit": "api",
     "fit_anchors": "clustering.kmeans",
-    "load_config": "trainers.loading",
+    "load_config": "config_files",
     "match_anchors": "targets.matchers.greedy",
     "read": "readers.sources",
     "score": "api",

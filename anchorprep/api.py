@@ -6,6 +6,7 @@ from anchorprep.annotations import Annotations
 from anchorprep.arguments import whole_number
 from anchorprep.check.score import Score, review
 from anchorprep.check.verdict import Gates
+from anchorprep.config_files import ConfigLike, load_detector, with_sources
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
@@ -14,7 +15,6 @@ from anchorprep.fitting.fit import FitOptions, fit_config
 from anchorprep.readers.classes import with_classes_of
 from anchorprep.runtime.workers import Workers
 from anchorprep.targets.matchers.greedy import rescue_floor
-from anchorprep.trainers.loading import ConfigLike, load_detector, with_sources
 
 
 def fit(

@@ -104,16 +104,16 @@ def kmeans(
     as_json: AsJson = False,
 ) -> None:
     """Fit anchors to the boxes."""
-    from anchorprep.cli import text, translate
+    from anchorprep.cli import inputs, text
+    from anchorprep.cli.kmeans import kmeans
     from anchorprep.fitting.fit import FitOptions
-    from anchorprep.jobs.kmeans import kmeans
 
     if k and sweep:
         raise BadParameter("give -k or --sweep, not both")
-    model, is_given = translate.detector(config or "yolov2", detector, is_for_fitting=True), config or detector.anchors
+    model, is_given = inputs.detector(config or "yolov2", detector, is_for_fitting=True), config or detector.anchors
     if not is_given:  # the preset lends only its input and its count
         model = model._replace(has_anchors=False)
-    with translate.job(sources, model, reading, working) as job:
+    with inputs.job(sources, model, reading, working) as job:
         result = kmeans(job, sweep or k, FitOptions(method, objective, seed), output, output_format, plot, overwrite)
     text.finish(result, as_json, text.kmeans(result, bool(is_given), output, plot), files=(output, plot))
 
@@ -138,13 +138,11 @@ def encode(
     as_json: AsJson = False,
 ) -> None:
     """Assign boxes to cells and anchors, and write the targets as Parquet shards."""
-    from anchorprep.cli import text, translate
-    from anchorprep.jobs.encode import encode
+    from anchorprep.cli import inputs, text
+    from anchorprep.cli.encode import encode
 
-    with translate.job(
-        sources, translate.detector(config, detector, keep_anchors=keep_anchors), reading, working
-    ) as job:
-        result = encode(job, output, translate.settings(job, rescuing, storing), translate.gates(gating), overwrite)
+    with inputs.job(sources, inputs.detector(config, detector, keep_anchors=keep_anchors), reading, working) as job:
+        result = encode(job, output, inputs.settings(job, rescuing, storing), inputs.gates(gating), overwrite)
     text.finish(result, as_json, text.encode(result, output), result.failed)
 
 
@@ -177,13 +175,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Score a config's anchors, and gate a CI job on them."""
-    from anchorprep.cli import text, translate
-    from anchorprep.jobs.check import check
+    from anchorprep.cli import inputs, text
+    from anchorprep.cli.check import check
 
-    with translate.job(
-        sources, translate.detector(config, detector, keep_anchors=keep_anchors), reading, working
-    ) as job:
-        rescue_iou, gates = translate.rescue_iou(rescuing), translate.gates(gating, fail_on_refit)
+    with inputs.job(sources, inputs.detector(config, detector, keep_anchors=keep_anchors), reading, working) as job:
+        rescue_iou, gates = inputs.rescue_iou(rescuing), inputs.gates(gating, fail_on_refit)
         result = check(job, val or [], rescue_iou, gates, report, markdown, overwrite)
     text.finish(result, as_json, text.check(result, report, markdown), result.failed, (report, markdown))
 
@@ -200,10 +196,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check that an encoded folder is whole and sound."""
-    from anchorprep.cli import text, translate
-    from anchorprep.jobs.verify import verify
+    from anchorprep.cli import inputs, text
+    from anchorprep.shards.verify import verify
 
-    with translate.workers(working) as workers:
+    with inputs.workers(working) as workers:
         result = verify(folder, against or [], images, workers)
     text.finish(result, as_json, text.verify(result, folder), result.failed)
 
@@ -219,7 +215,7 @@ def decode(
 ) -> None:
     """Turn shards back into COCO JSON, or into a table with a row for each target."""
     from anchorprep.cli import text
-    from anchorprep.jobs.decode import decode
+    from anchorprep.cli.decode import decode
 
     result = decode(folder, output, only_targets, overwrite)
     text.finish(result, as_json, text.decode(result, output), files=[output])
@@ -240,7 +236,7 @@ def show(
 ) -> None:
     """Draw one image's boxes, cells and anchors."""
     from anchorprep.cli import text
-    from anchorprep.jobs.show import show
+    from anchorprep.cli.show import show
 
     result = show(folder, image_id, source, images, output, overwrite)
     text.finish(result, as_json, text.show(result, output), files=[output])
@@ -264,10 +260,10 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Print anchors in a trainer's own syntax."""
-    from anchorprep.cli import text, translate
-    from anchorprep.jobs.export import export
+    from anchorprep.cli import inputs, text
+    from anchorprep.cli.export import export
 
-    result = export(translate.detector(config, detector).config, to, whole_pixels, as_function)
+    result = export(inputs.detector(config, detector).config, to, whole_pixels, as_function)
     if to == "keras":  # its file has no room for a comment
         text.tell("note", "these anchors are for an input of {}x{}".format(*result.size))
     text.finish(result, as_json, [result.text])

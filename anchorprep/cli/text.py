@@ -21,12 +21,12 @@ from anchorprep.runtime.storage import is_stdout, naming
 if TYPE_CHECKING:
     from anchorprep.annotations import Reading
     from anchorprep.check.score import Score
+    from anchorprep.cli.decode import Decoded
+    from anchorprep.cli.encode import Encoded
+    from anchorprep.cli.show import Shown
     from anchorprep.fitting.result import Fitted
-    from anchorprep.jobs.decode import Decoded
-    from anchorprep.jobs.encode import Encoded
-    from anchorprep.jobs.show import Shown
-    from anchorprep.jobs.verify import Unreadable, Verified
     from anchorprep.shards.changes import Change, Changes
+    from anchorprep.shards.verify import Unreadable, Verified
 
 _CLASSES_NAMED, _CLASS_CHANGES_SHOWN = 8, 20
 
@@ -110,7 +110,7 @@ def check(result: Score, *files: str | None) -> Iterator[str]:
 
 
 def verify(result: Verified | Unreadable, folder: str) -> Iterator[str]:
-    from anchorprep.jobs.verify import Verified
+    from anchorprep.shards.verify import Verified
 
     if isinstance(result, Verified) and result.changes:
         yield from _changes(result.changes)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from anchorprep.fitting.result import Fitted
     from anchorprep.targets.outcome import Assignment
 
+
 _CLASSES_SHOWN = 10
 _SIZE_NAMES = {"small": "small (under 32²)", "medium": "medium (32² to 96²)", "large": "large (96² and over)"}
 

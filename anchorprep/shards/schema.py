@@ -1,16 +1,33 @@
 """The shards' columns: their types, and what each says of itself."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from anchorprep.arrays import offsets_of, texts
 from anchorprep.detector.config import Config
-from anchorprep.detector.stored import FORMAT_VERSION, config_hash
+from anchorprep.detector.placement import InputSizes
+from anchorprep.photos.find import stem
+from anchorprep.shards.arrow import joined_bytes, names_to_arrow, names_to_codes, to_arrow, to_numpy
+from anchorprep.shards.content import Content, Picture, derived_lists
+from anchorprep.shards.manifest import FORMAT_VERSION, config_hash
 from anchorprep.targets.coders import formulas
+from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status, Targets
 
 CONFIG_HASH_KEY = b"anchorprep.config_hash"
 PICTURE, PICTURE_BYTES = "image", "image_bytes"
+
+
+_INPUT = "input = source · scale + pad"
+_BOX, _TARGET = "For each box: ", "For each target: "
+_AS_PICTURE = {b"huggingface": json.dumps({"info": {"features": {PICTURE: {"_type": "Image"}}}})}
+
+_STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
+# The columns of names → the flat column of codes for each, and the names
+_NAMED = {"box_status": ("box_code", _STATUSES), "box_lost_reason": ("box_reason", REASON_NAMES.tolist())}
 
 
 class Column(NamedTuple):
@@ -19,7 +36,6 @@ class Column(NamedTuple):
     since: int = 1  # the format version
 
 
-_INPUT = "input = source · scale + pad"
 PER_ROW = {
     "image_id": Column(pa.string(), "The source's own id; with `source`, the row's key"),
     "file_name": Column(pa.string(), "The photo's name in the source"),
@@ -33,7 +49,6 @@ PER_ROW = {
     "input_width": Column(pa.int32(), "Of the network's padded input, which sets the grids", since=2),
     "input_height": Column(pa.int32(), "Of the network's padded input, which sets the grids", since=2),
 }
-_BOX, _TARGET = "For each box: ", "For each target: "
 # Each group's count for each image → its parallel lists
 LISTS = {
     "box_count": {
@@ -68,7 +83,6 @@ _PICTURES = {
     ),
     PICTURE_BYTES: Column(pa.int32(), "The length of that file"),
 }
-_AS_PICTURE = {b"huggingface": json.dumps({"info": {"features": {PICTURE: {"_type": "Image"}}}})}
 
 
 def schema_for(config: Config, has_pictures: bool, version: int = FORMAT_VERSION) -> Any:
@@ -80,3 +94,43 @@ def schema_for(config: Config, has_pictures: bool, version: int = FORMAT_VERSION
         if column.since <= version
     ]
     return pa.schema(fields, {CONFIG_HASH_KEY: config_hash(config)} | (_AS_PICTURE if has_pictures else {}))
+
+
+def to_table(content: Content, schema: Any, pictures: Sequence[Picture] = ()) -> Any:
+    columns = content.columns()
+    arrays = [to_arrow(columns[name], column.kind) for name, column in PER_ROW.items()]
+    for count, group in LISTS.items():
+        offsets = to_arrow(offsets_of(columns[count]), pa.int32())
+        for name, column in group.items():
+            if name in _NAMED:
+                items = names_to_arrow(columns[_NAMED[name][0]], _NAMED[name][1])
+            else:
+                items = to_arrow(columns[name], column.kind)
+            arrays.append(pa.ListArray.from_arrays(offsets, items))
+    if pictures:
+        files = joined_bytes([picture.data for picture in pictures], pa.binary())
+        names = [f"{stem(name)}.{picture.suffix}" for name, picture in zip(content.images.file_name, pictures)]
+        arrays.append(pa.StructArray.from_arrays([files, to_arrow(texts(names), pa.string())], ["bytes", "path"]))
+        arrays.append(to_arrow(np.array([len(picture.data) for picture in pictures]), pa.int32()))
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def from_table(table: Any, config: Config) -> Content:
+    """The reverse, from any format version. Raises ValueError where the table cannot have come from `to_table`."""
+    stored = set(table.column_names)
+    columns = {name: to_numpy(table[name].combine_chunks(), name) for name in PER_ROW if name in stored}
+    for count, group in LISTS.items():
+        for name in filter(stored.__contains__, group):
+            lists = table[name].combine_chunks()
+            lengths = np.diff(to_numpy(lists.offsets, name)).astype(np.int64)
+            if lists.null_count or not np.array_equal(columns.setdefault(count, lengths), lengths):
+                raise ValueError(f"`{name}` does not run in parallel with the lists beside it")
+            if name in _NAMED:
+                columns[_NAMED[name][0]] = names_to_codes(lists.values, _NAMED[name][1], name)
+            else:
+                columns[name] = to_numpy(lists.values, name)
+    if "input_width" not in stored:  # in version 1, every image had the config's input
+        columns["input_width"], columns["input_height"] = InputSizes.same(config.resizing.usual_input, len(table)).sides
+    if "target_class" not in stored:  # before version 3
+        columns |= derived_lists(Targets.from_columns(config, columns))
+    return Content.from_columns(config, columns)

@@ -14,7 +14,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool, LastLevelP
 from torchvision.transforms.functional import normalize
 
 import anchorprep
-from anchorprep.shards.batch import Batch
+from anchorprep.loader.batch import Batch
 from bench.training.darknet import Darknet
 from bench.training.resnet import WIDTH, Pyramid, in_bfloat16
 

@@ -79,7 +79,7 @@ def test_a_reader_that_has_gone_is_no_failed_gate(source):
 
 
 def test_a_fault_of_our_own_is_no_failed_gate(source, monkeypatch):
-    monkeypatch.setattr("anchorprep.jobs.kmeans.compare", None)
+    monkeypatch.setattr("anchorprep.cli.kmeans.compare", None)
     assert "please report it" in refusal("kmeans", source)
 
 

@@ -6,7 +6,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from anchorprep import ShardDataset
-from anchorprep.shards.ceiling import average_precision
+from anchorprep.shards.verify import average_precision
 from tests import support
 from tests.support import summary
 

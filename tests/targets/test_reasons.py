@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import anchorprep
 from anchorprep.detector.config import Drop
-from anchorprep.encoder import Encoder
+from anchorprep.loader.encoder import Encoder
 from anchorprep.targets.assigner import Located
 from anchorprep.targets.result import REASON_NAMES
 from tests.support import coco, summary, write_coco

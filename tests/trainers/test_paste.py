@@ -2,9 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from anchorprep import InputError, load_config
+from anchorprep.config_files import load_detector
 from anchorprep.detector.config import Overlap
 from anchorprep.trainers.base import Paste
-from anchorprep.trainers.loading import load_detector
 from tests.support import write
 
 SIX = "10,14,  23,27,  37,58,  81,82,  135,169,  344,319"

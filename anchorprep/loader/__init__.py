@@ -1,0 +1,1 @@
+"""Train from shards: the data set, its batches, their augmentation, and the way back to a score."""

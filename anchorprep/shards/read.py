@@ -1,0 +1,104 @@
+"""Read shards, and hold each to the manifest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from anchorprep.arrays import Integers, offsets_of
+from anchorprep.errors import InputError
+from anchorprep.runtime import storage
+from anchorprep.shards.arrow import to_numpy
+from anchorprep.shards.content import Content, group_offsets, take_images
+from anchorprep.shards.manifest import Manifest, Shard, require_whole
+from anchorprep.shards.schema import CONFIG_HASH_KEY, PICTURE, PICTURE_BYTES, from_table, schema_for
+
+_LENGTH_BYTES = 4  # before each picture
+
+
+def read_shard(folder: str, manifest: Manifest, shard: Shard, is_checked: bool = False) -> Content:
+    """All but the pictures, once the shard is seen to be the one that the manifest lists."""
+    if not is_checked:
+        require_whole(folder, shard)
+    with _opened(folder, shard) as file:
+        stored, expected = (
+            file.schema_arrow,
+            schema_for(manifest.config, bool(manifest.photos), manifest.format_version),
+        )
+        if (stored.metadata or {}).get(CONFIG_HASH_KEY) != manifest.config_hash.encode():
+            raise ValueError("it was encoded with another config than the manifest's")
+        if file.metadata.num_rows != shard.rows:
+            raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")
+        if not stored.equals(expected):
+            raise ValueError("its schema is not that of its format version")
+        table = file.read([name for name in stored.names if name != PICTURE], use_threads=False)
+        return from_table(table, manifest.config)
+
+
+def picture_spans(folder: str, shard: Shard) -> Integers:
+    """(rows, 2) where in the file each picture starts, with its length before it, and where it ends."""
+    with _opened(folder, shard) as file:
+        lengths = to_numpy(file.read([PICTURE_BYTES], use_threads=False)[0].combine_chunks(), PICTURE_BYTES)
+        column = [each.path for each in file.schema].index(f"{PICTURE}.bytes")
+        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    # A row group's pictures end where its column does.
+    rows, chunks = np.array([group.num_rows for group in groups]), [group.column(column) for group in groups]
+    group_ends = np.array([chunk.data_page_offset + chunk.total_compressed_size for chunk in chunks])
+    offsets = offsets_of(lengths.astype(np.int64) + _LENGTH_BYTES)
+    shift = (group_ends - offsets[rows.cumsum()]).repeat(rows)
+    return np.stack([offsets[:-1] + shift, offsets[1:] + shift], axis=1)
+
+
+def read_picture(path: str, start: int, end: int) -> bytes:
+    with storage.naming(path), storage.open_binary(path) as file:
+        file.seek(start)
+        data = file.read(end - start)
+    if int.from_bytes(data[:_LENGTH_BYTES], "little") != end - start - _LENGTH_BYTES:
+        raise InputError(f"{path}: has changed since it was opened; open it again")
+    return data[_LENGTH_BYTES:]
+
+
+@contextmanager
+def _opened(folder: str, shard: Shard) -> Iterator[Any]:
+    path = storage.join(folder, shard.file)
+    with storage.open_binary(path) as file:
+        try:
+            yield pq.ParquetFile(file, pre_buffer=False)
+        except (ValueError, OSError, pa.ArrowException) as error:
+            raise InputError(f"{path}: {error}; run `anchorprep encode` again") from None
+
+
+def is_shard(path: str) -> bool:
+    """Whether anchorprep wrote this file, going by its footer."""
+    try:
+        with storage.open_binary(path) as file:
+            return CONFIG_HASH_KEY in (pq.read_schema(file).metadata or {})
+    except (ValueError, OSError, pa.ArrowException):
+        return False
+
+
+class Found(NamedTuple):
+    content: Content  # of that image alone
+    shard: Shard
+    row: int
+
+
+def find_image(folder: str, manifest: Manifest, image_id: str, source: int | None) -> Found:
+    found = []
+    for shard in manifest.shards:
+        content = read_shard(folder, manifest, shard)
+        images, columns = content.images, content.columns()
+        for row in np.flatnonzero((images.image_id == image_id) & (source is None or images.source == source)):
+            alone = take_images(manifest.config, columns, group_offsets(columns), np.array([row]))
+            found.append(Found(alone, shard, int(row)))
+        if found and (source is not None or len(manifest.sources) == 1):
+            break
+    if not found:
+        raise InputError(f"{folder}: has no such image id as {image_id!r}; its ids look like {images.image_id[0]!r}")
+    if len(found) > 1:
+        choices = " or ".join(f"--source {each.content.images.source[0]}" for each in found)
+        raise InputError(f"{folder}: several sources have the image id {image_id!r}; pass {choices}")
+    return found[0]
