@@ -26,6 +26,22 @@ from anchorprep.arrays import (
 NOT_SELECTED = "class_not_selected"
 
 
+_BOX_COLUMNS = ("box_id", "box_class", "box_ignored", "corners")
+
+
+class ReadOptions(Struct, frozen=True):
+    classes: tuple[str, ...] | None = None  # fixes the class indices
+    allow_new_classes: bool = False  # others follow those, instead of being refused
+    subset: tuple[str, ...] | None = None  # keep these classes alone
+    images: str | None = None  # a folder
+    image_size: tuple[int, int] | None = None  # for every image whose size the annotations lack
+    split: str | None = None
+    voc_origin: int | None = None
+    difficult: bool = False  # train on VOC's difficult boxes
+    force: bool = False
+    has_other_sources: bool = False
+
+
 class Source(Struct, frozen=True):
     path: str
     format: str  # coco, voc or yolo
@@ -108,7 +124,6 @@ class Rows(Struct, frozen=True):
             yield slice(start, stop), slice(offsets[start], offsets[stop])
 
 
-_BOX_COLUMNS = ("box_id", "box_class", "box_ignored", "corners")
 _IMAGE_COLUMNS = tuple(name for name in Rows.__struct_fields__ if name not in _BOX_COLUMNS)
 
 
@@ -120,6 +135,7 @@ class Annotations(Rows, frozen=True):
     skipped: Skipped
     repaired: dict[str, int]  # reason → boxes
     warnings: tuple[str, ...]
+    options: ReadOptions  # with which they were read
 
     def __repr__(self) -> str:
         return f"Annotations({len(self.image_id)} images, {len(self.box_id)} boxes, {len(self.skipped)} skipped)"
@@ -129,6 +145,9 @@ class Annotations(Rows, frozen=True):
         """The origin of the VOC sources, if they agree on one."""
         origins = {source.voc_origin for source in self.sources} - {None}
         return origins.pop() if len(origins) == 1 else None
+
+    def files(self) -> Iterator[str]:
+        return (file for source in self.sources for file in source.files)
 
     def photo_paths(self) -> list[str | None]:
         return [path for source in self.sources for path in source.find_photos()]

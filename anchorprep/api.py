@@ -45,8 +45,8 @@ def score(
     annotations = with_classes_of(detector.config, annotations, allow_new_classes=True)
     if val is not None:
         val = with_classes_of(with_sources(detector.config, annotations), val, allow_new_classes=True)
-    found = review(annotations, detector.config, val, rescue_floor(rescue, rescue_iou), Gates(), Workers())
-    return replace(found.score, trainer=detector.trainer)
+    found, _ = review(annotations, detector.config, val, rescue_floor(rescue, rescue_iou), Gates(), Workers())
+    return replace(found, trainer=detector.trainer)
 
 
 def _require_annotations(value: object) -> None:

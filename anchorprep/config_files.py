@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from anchorprep.detector.yaml_form import parse_config, preset_names, preset_pat
 from anchorprep.errors import InputError, not_utf8
 from anchorprep.runtime import storage, yaml_text
 from anchorprep.shards.manifest import MANIFEST, Header, read_stored
-from anchorprep.trainers.base import ModelFile, Paste
+from anchorprep.trainers.base import ModelFile, Needs, Paste
 
 ConfigLike = str | os.PathLike[str] | Config
 
@@ -37,6 +37,15 @@ class Detector(NamedTuple):
     @property
     def trainer(self) -> str | None:
         return self.model.trainer if self.model else None
+
+    def warnings(self, annotations: Annotations, mending: Needs | None = None) -> Iterator[str]:
+        """Why a model file would not train on this data, but for what the command is `mending`."""
+        if not (model := self.model):
+            return
+        if not mending:
+            yield from (f"{model.path}: {warning}" for warning in model.warnings)
+        if model.class_count not in (None, len(annotations.classes)) and not (mending and mending.classes):
+            yield f"{model.path}: has {model.class_count} classes, but the data has {len(annotations.classes)}"
 
     def has_config_at(self, path: str) -> bool:
         """Whether that file is this config, but for what `kmeans` writes."""
@@ -129,10 +138,11 @@ def _resized(config: Config, size: SizeLike | None, resize: str | None) -> Confi
 
 
 def with_sources(config: Config, annotations: Annotations) -> Config:
-    """The config with the classes and the VOC origin that these annotations were read with."""
+    """The config with the classes and the options that these annotations were read with."""
     has_voc = any(source.voc_origin is not None for source in annotations.sources)
     origin = annotations.voc_origin if has_voc else config.voc_origin
-    return replace(config, classes=annotations.classes, voc_origin=origin)
+    subset = annotations.options.subset or config.subset
+    return replace(config, classes=annotations.classes, subset=subset, voc_origin=origin)
 
 
 def _read(name: str, strides: tuple[int, ...] | None, is_original_darknet: bool) -> Detector:

@@ -4,10 +4,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from anchorprep import InputError, load_config
-from anchorprep.cli.options import PRESETS
 from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.yaml_form import dump_config, preset_names
-from tests.support import write
+from tests.support import run, write
 
 PLAIN = """size: [416, 416]
 resize: stretch
@@ -18,7 +17,7 @@ levels:
 
 
 def test_the_help_names_every_preset():
-    assert sorted(PRESETS.split(", ")) == preset_names()
+    assert ",".join(preset_names()) in "".join(run("check", "--help").out.split())
 
 
 @pytest.mark.parametrize("name", preset_names())

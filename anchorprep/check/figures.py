@@ -1,6 +1,5 @@
 """The figures that commands report about a config on a data set. docs/ci.md describes each field."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,13 +9,12 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from anchorprep.annotations import Annotations
-from anchorprep.arrays import Indices, Mask, Shapes, joined
+from anchorprep.arrays import Indices, Integers, Mask, Shapes, joined
 from anchorprep.boxes import best_anchors
 from anchorprep.detector.config import Config, Pair
 from anchorprep.detector.layouts import Yolo, layout_of
 from anchorprep.detector.placement import Placed
-from anchorprep.fitting.boxes import appraise, ratio_figures
-from anchorprep.runtime.workers import Workers
+from anchorprep.fitting.boxes import BoxesToFit, appraise, ratio_figures
 from anchorprep.targets.assigner import Appraised
 from anchorprep.targets.outcome import DECIMALS, Assignment, Outcome, assignment, by_shard, mean, shard_outcome
 from anchorprep.targets.result import Status, drop_reasons, reason_counts
@@ -28,8 +26,11 @@ _SMALL_SIZE_BOUNDS = (8**2, 16**2, 32**2)
 
 
 class Findings(NamedTuple):
+    """What `check` finds out about each box: what became of it, and how it would fare alone."""
+
+    shapes: Shapes  # (2, M) in input pixels, of the boxes that are not ignored
     outcome: Outcome
-    appraised: Appraised
+    appraisal: Appraised
     would_drop: dict[str, int]  # reason → boxes that have targets here, though the trainer drops them
 
 
@@ -70,8 +71,8 @@ class Figures(Assignment, frozen=True, kw_only=True):
     slots_per_image: int
 
 
-def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: Findings) -> Figures:
-    outcome, is_trained = findings.outcome, ~annotations.box_ignored
+def figures(annotations: Annotations, config: Config, findings: Findings) -> Figures:
+    shapes, outcome, is_trained = findings.shapes, findings.outcome, ~annotations.box_ignored
     counts, area = assignment(annotations, config, outcome), shapes[0] * shapes[1]
     by_small_size = []
     if 2 * np.count_nonzero(area < _SIZE_BOUNDS[0]) > len(area):
@@ -86,11 +87,11 @@ def figures(annotations: Annotations, config: Config, shapes: Shapes, findings: 
         by_class=_groups(outcome, annotations.box_class[is_trained], annotations.classes),
         by_size=_groups(outcome, np.digitize(area, _SIZE_BOUNDS), SIZE_NAMES),
         by_small_size=by_small_size,
-        placed_iou=None if config.matches_by_shape else mean(findings.appraised.placed_iou[is_trained]),
-        matched=mean(findings.appraised.is_matched[is_trained]),
+        placed_iou=None if config.matches_by_shape else mean(findings.appraisal.placed_iou[is_trained]),
+        matched=mean(findings.appraisal.is_matched[is_trained]),
         lost_reasons=reason_counts(outcome.reason[outcome.status == Status.LOST]),
         would_drop=findings.would_drop,
-        unused_anchors=_unused_anchors(config, shapes, ~findings.appraised.is_matched[is_trained]),
+        unused_anchors=_unused_anchors(config, shapes, ~findings.appraisal.is_matched[is_trained]),
         slots_per_image=slots_per_image(config),
     )
 
@@ -121,16 +122,14 @@ def _groups(outcome: Outcome, group: Indices, names: Sequence[str]) -> list[Grou
     ]
 
 
-def findings_of(placed: Placed, config: Config, rescue_iou: float | None, workers: Workers) -> Findings:
-    parts = by_shard(partial(_shard_findings, config=config, rescue_iou=rescue_iou), placed, workers, "assigning")
-    return Findings(
-        Outcome.join([part.outcome for part in parts]),
-        Appraised(**joined([part.appraised for part in parts], Appraised.__struct_fields__)),
-        dict(sorted(sum((Counter(part.would_drop) for part in parts), Counter[str]()).items())),
-    )
+def findings_of(boxes: BoxesToFit, config: Config, rescue_iou: float | None) -> Findings:
+    work = partial(_shard_findings, config=config, rescue_iou=rescue_iou)
+    outcomes, appraisals, drops = zip(*by_shard(work, boxes.placed, boxes.workers, "assigning"))
+    appraisal = Appraised(**joined(appraisals, Appraised.__struct_fields__))
+    return Findings(boxes.shapes, Outcome.join(outcomes), appraisal, reason_counts(np.concatenate(drops)))
 
 
-def _shard_findings(shard: Placed, config: Config, rescue_iou: float | None) -> Findings:
+def _shard_findings(shard: Placed, config: Config, rescue_iou: float | None) -> tuple[Outcome, Appraised, Integers]:
     outcome = shard_outcome(shard, config, rescue_iou)
     drops = drop_reasons(config.drop, shard.corners(), shard.rows.box_count, shard.rows.box_ignored)
-    return Findings(outcome, appraise(shard, config), reason_counts(drops[outcome.targets > 0]))
+    return outcome, appraise(shard, config), drops[(outcome.targets > 0) & (drops > 0)]

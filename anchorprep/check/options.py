@@ -21,13 +21,13 @@ from anchorprep.targets.result import Status
 
 _ENLARGEMENTS = (1.5, 2)
 
-Change = Literal["refit", "larger_input", "finer_level"]
+ChangeKind = Literal["refit", "larger_input", "finer_level"]
 
 
-class Option(Struct, frozen=True):
+class Alternative(Struct, frozen=True):
     """A change that would leave fewer boxes without a target. docs/ci.md describes each field."""
 
-    change: Change
+    change: ChangeKind
     description: str
     size: Size
     strides: list[int | None]
@@ -40,7 +40,7 @@ class Option(Struct, frozen=True):
 
 def options_for(
     boxes: BoxesToFit, config: Config, found: Figures, refitted: Config | None, rescue_iou: float | None
-) -> list[Option]:
+) -> list[Alternative]:
     """They are tried on the sample, which for a small set is all of it."""
     if not loses_many(found):
         return []
@@ -57,7 +57,7 @@ def options_for(
             outcome = outcome_with(validate(changed))
             if (lost := outcome.count(Status.LOST)) < lost_now:
                 options.append(
-                    Option(
+                    Alternative(
                         change=change,
                         description=description,
                         size=changed.resizing.size,
@@ -72,7 +72,7 @@ def options_for(
     return options
 
 
-def _changes(config: Config, boxes: BoxesToFit, refitted: Config | None) -> Iterator[tuple[Change, str, Config]]:
+def _changes(config: Config, boxes: BoxesToFit, refitted: Config | None) -> Iterator[tuple[ChangeKind, str, Config]]:
     layout, resizing = layout_of(config), config.resizing
     if refitted:
         yield "refit", "Refit the anchors", refitted

@@ -1,14 +1,11 @@
 """A config's figures, what a refit would give, and the verdict on both: the result of `check`."""
 
-from typing import NamedTuple
-
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
 from anchorprep.annotations import Annotations
-from anchorprep.arrays import Shapes
 from anchorprep.check.figures import Figures, Findings, figures, findings_of
-from anchorprep.check.options import Option, options_for
+from anchorprep.check.options import Alternative, options_for
 from anchorprep.check.splits import differences
 from anchorprep.check.verdict import Gates, Verdict, verdict, warnings_about
 from anchorprep.detector.config import Config, SideRatio
@@ -38,21 +35,13 @@ class Score(Figures, frozen=True, kw_only=True):
     """docs/ci.md describes each field."""
 
     refit: Refit
-    options: list[Option]
+    options: list[Alternative]
     val: Figures | None
     val_differences: list[str]
     verdict: Verdict
     reason: str
     failed: list[str]
     trainer: str | None = None  # if the config is a model file
-
-
-class Review(NamedTuple):
-    """A score, and the values for each box that a report draws on."""
-
-    score: Score
-    shapes: Shapes
-    findings: Findings
 
 
 def review(
@@ -62,18 +51,20 @@ def review(
     rescue_iou: float | None,
     gates: Gates,
     workers: Workers,
-) -> Review:
-    """`val` is scored beside the first split and held to the same gates. It has no say in the refit."""
+) -> tuple[Score, Findings]:
+    """The score, and the values for each box that a report draws on.
+
+    `val` is scored beside the first split and held to the same gates. It has no say in the refit.
+    """
     boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, workers)
-    findings = findings_of(boxes.placed, config, rescue_iou, workers)
+    findings = findings_of(boxes, config, rescue_iou)
     boxes.statuses[config] = findings.outcome.status
-    found = figures(annotations, config, boxes.shapes, findings)
+    found = figures(annotations, config, findings)
     failed, val_found, val_differences = [*_new_classes(config, annotations, val), *gates.failures(found)], None, []
     if val is not None:
-        val_placed = Placed.of(val, config.resizing)
-        val_shapes = val_placed.shapes()
-        val_found = figures(val, config, val_shapes, findings_of(val_placed, config, rescue_iou, workers))
-        val_differences = differences(found, boxes.shapes, val_found, val_shapes)
+        val_boxes = BoxesToFit(Placed.of(val, config.resizing), val.classes, workers)
+        val_found = figures(val, config, findings_of(val_boxes, config, rescue_iou))
+        val_differences = differences(found, boxes.shapes, val_found, val_boxes.shapes)
         failed += [f"{failure}, in --val" for failure in gates.failures(val_found)]
 
     fit = fit_config(config, boxes, FitOptions())
@@ -91,7 +82,7 @@ def review(
         reason=reason,
         failed=failed,
     )
-    return Review(score, boxes.shapes, findings)
+    return score, findings
 
 
 def _new_classes(config: Config, annotations: Annotations, val: Annotations | None) -> list[str]:

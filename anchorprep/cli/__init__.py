@@ -1,1 +1,1 @@
-"""Options in, text out."""
+"""The command line. Each command has a module with its options, its wiring and its text."""

@@ -1,56 +1,90 @@
 """Write a data set's targets as shards, unless they are there already."""
 
-from msgspec.structs import asdict
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
-from anchorprep.check.verdict import Gates
-from anchorprep.cli.inputs import Job
-from anchorprep.detector.placement import Placed
-from anchorprep.shards.changes import is_up_to_date
+from msgspec.structs import replace
+
+from anchorprep.cli import text
+from anchorprep.cli.options import (
+    AsJson,
+    ConfigName,
+    DetectorOptions,
+    GateOptions,
+    KeepAnchors,
+    ReadingOptions,
+    RescueOptions,
+    Sources,
+    WorkerOptions,
+    output_option,
+    photo_option,
+)
+from anchorprep.config_files import with_sources
+from anchorprep.report import tables
 from anchorprep.shards.destination import claim
-from anchorprep.shards.manifest import BadImage, Manifest, Settings, new_manifest
-from anchorprep.shards.write import write_targets
-from anchorprep.targets.outcome import Assignment, assignment
+from anchorprep.shards.encode import Encoded, encode
+from anchorprep.shards.manifest import Settings
+
+EXAMPLES = [
+    "encode train.json -c anchors.yaml -o shards --with-images --images photos",
+    "encode data.yaml --split val -c yolov5 --size 640x384 -o shards-val",
+]
 
 
-class Encoded(Assignment, frozen=True, kw_only=True):
-    shards: int
-    up_to_date: bool
-    bad_images: list[BadImage]
-    failed: list[str]
-    trainer: str | None  # if the config is a model file
-
-
-def encode(job: Job, folder: str, settings: Settings, gates: Gates, overwrite: bool) -> Encoded:
-    """Commits nothing if a gate fails."""
-    with claim(folder, overwrite) as destination, job.workers:  # workers stop before the output is tidied
-        annotations, config = job.read()
-        job.warn_about_model(annotations)
-        if (old := destination.existing) and is_up_to_date(folder, old, annotations, config, settings, job.workers):
-            return _result(job, old, gates.failures(old.summary), up_to_date=True)
-
-        destination.require_free()
-        if settings.image_format:
-            from anchorprep.shards.write import write_with_images
-
-            shards, outcome, photos = write_with_images(
-                annotations, config, settings, destination, job.workers, job.tell
-            )
-        else:
-            placed = Placed.of(annotations, config.resizing)
-            shards, outcome, photos = write_targets(placed, config, settings, destination, job.workers)
-        summary = assignment(photos.applied(annotations) if photos else annotations, config, outcome)
-        manifest = new_manifest(annotations, config, settings, summary, shards, photos)
-        if not (failed := gates.failures(summary)):
-            destination.commit(manifest.to_json())
-    return _result(job, manifest, failed, up_to_date=False)
-
-
-def _result(job: Job, manifest: Manifest, failed: list[str], up_to_date: bool) -> Encoded:
-    return Encoded(
-        **asdict(manifest.summary),
-        shards=0 if failed and not up_to_date else len(manifest.shards),
-        up_to_date=up_to_date,
-        bad_images=manifest.photos.left_out if manifest.photos else [],
-        failed=failed,
-        trainer=job.detector.trainer,
+def run(
+    *,
+    sources: Sources,
+    config_name: ConfigName,
+    detector_options: DetectorOptions,
+    keep_anchors: KeepAnchors = False,
+    rescuing: RescueOptions,
+    folder: Annotated[
+        str, output_option("-o", "--output", metavar="DIR", help="A new or empty folder, or an s3:// prefix.")
+    ],
+    overwrite: Annotated[
+        bool, output_option("--overwrite", help="Replace a different data set that is there.")
+    ] = False,
+    shard_size: Annotated[
+        int | None,
+        output_option(min=1, metavar="IMAGES", help="The most in a shard; 4096, or fewer if they are crowded."),
+    ] = None,
+    as_json: AsJson = False,
+    with_images: Annotated[
+        bool, photo_option("--with-images", help="Store each photo, as the network sees it.")
+    ] = False,
+    image_format: Annotated[
+        Literal["jpeg", "png"] | None, photo_option(help="For all images; by default JPEG for a JPEG, and else PNG.")
+    ] = None,
+    skip_bad_images: Annotated[
+        bool, photo_option("--skip-bad-images", help="Leave out photos that are missing, damaged or of the wrong size.")
+    ] = False,
+    reading: ReadingOptions,
+    gating: GateOptions,
+    working: WorkerOptions,
+) -> None:
+    detector = detector_options.load(config_name, keep_anchors=keep_anchors)
+    settings, gates = (
+        Settings.of(rescuing.floor(), shard_size, with_images, image_format, skip_bad_images),
+        gating.gates(),
     )
+    with claim(folder, overwrite) as destination, working.workers() as workers:  # workers stop before the tidying
+        annotations = reading.read(sources, detector.config, workers)
+        text.tell("warning", *detector.warnings(annotations))
+        config = with_sources(detector.config, annotations)
+        result = encode(annotations, config, settings, gates, destination, workers, text.tell)
+    result = replace(result, trainer=detector.trainer)
+    text.finish(result, as_json, _lines(result, folder), result.failed)
+
+
+def _lines(result: Encoded, folder: str) -> Iterator[str]:
+    yield from text.reading(result)
+    yield f"Detector: {tables.detector_text(result, result.trainer)}"
+    rescued = f"{result.rescued:,} rescued, " if result.rescued else ""
+    counts = f"{result.assigned:,} assigned, {rescued}{result.lost:,} lost"
+    yield f"Boxes: {counts}; recall {result.recall:.2%}, mean IoU {result.mean_iou:.2%}"
+    if result.failed:
+        yield "A gate failed, so nothing was written"
+    elif result.up_to_date:
+        yield f"{folder} already holds exactly this data set, so nothing was written"
+    else:
+        yield f"Wrote {text.count(result.targets, 'target')} in {text.count(result.shards, 'shard')} to {folder}"

@@ -1,15 +1,30 @@
 """Fit anchors, for one k or for a range of them."""
 
 import os
-from typing import cast
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Literal
 
+from msgspec import UNSET
 from msgspec.structs import replace
+from typer import BadParameter, Option
 
+from anchorprep import limits
 from anchorprep.annotations import Annotations
-from anchorprep.cli import outputs
-from anchorprep.cli.inputs import Job
-from anchorprep.cli.outputs import Kind, Output, picture_format
-from anchorprep.config_files import Detector
+from anchorprep.cli import outputs, text
+from anchorprep.cli.options import (
+    CONFIG_HELP,
+    AsJson,
+    DetectorOptions,
+    Overwrite,
+    ReadingOptions,
+    Sources,
+    WorkerOptions,
+    detector_option,
+    output_option,
+)
+from anchorprep.cli.outputs import Kind, Output
+from anchorprep.config_files import Detector, with_sources
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
@@ -18,52 +33,110 @@ from anchorprep.fitting.boxes import BoxesToFit
 from anchorprep.fitting.fit import FitOptions, fit_config
 from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
+from anchorprep.names import printable
+from anchorprep.report import tables
+from anchorprep.report.tables import Table
 from anchorprep.runtime import storage
 from anchorprep.trainers.base import ModelFile, Needs
 from anchorprep.trainers.registry import next_steps
 
+EXAMPLES = [
+    "kmeans train.json -o anchors.yaml",
+    "kmeans train.json -c yolov3 -o anchors.yaml",
+    "kmeans obj.data -c yolov4-tiny.cfg -o mine.cfg",
+    "kmeans VOC2012 --sweep 1-12 --plot sweep.png",
+]
 
-def kmeans(
-    job: Job,
-    k: int | range | None,
-    options: FitOptions,
-    output: str | None,
-    output_format: str | None,
-    plot: str | None,
-    overwrite: bool,
-) -> Fitted:
-    """With a range for k, this sweeps it and goes on with the k that it suggests."""
-    detector = job.detector
-    options.require_usable(detector.config, usable_ks(k, detector.config)[-1] if isinstance(k, range) else k)
-    plot_format, model = picture_format(plot) if plot else "", _model_to_write(detector, output, output_format)
+fit_option = partial(Option, rich_help_panel="The fit")
+
+
+def _range_of_k(text: str) -> range:
+    low, _, high = text.partition("-")
+    if not (low.isdecimal() and high.isdecimal() and 1 <= int(low) <= int(high) <= limits.ANCHORS):
+        raise BadParameter(f"{text!r} is not a range within 1-{limits.ANCHORS}, such as 1-12")
+    return range(int(low), int(high) + 1)
+
+
+def run(
+    *,
+    sources: Sources,
+    config_name: Annotated[
+        str | None,
+        detector_option("-c", "--config", metavar="CONFIG", help=f"{CONFIG_HELP} Without it: five for 416x416."),
+    ] = None,
+    detector_options: DetectorOptions,
+    k: Annotated[
+        int | None, fit_option("-k", min=1, metavar="K", help="This many anchors, whatever the gain; 5 without -c.")
+    ] = None,
+    ks: Annotated[
+        range | None,
+        fit_option("--sweep", parser=_range_of_k, metavar="1-12", help="Compare each k in a range, and take the best."),
+    ] = None,
+    seed: Annotated[
+        int, fit_option(min=0, max=2**32 - 1, metavar="N", help="For k-means. The default fit for -c takes none.")
+    ] = 0,
+    objective: Annotated[
+        Literal["training", "iou", "ratio"],
+        fit_option(help="What suits the detector; or the pure optimum of mean IoU, or of YOLOv5's fitness."),
+    ] = "training",
+    method: Annotated[
+        Literal["best", "iou-mean", "euclidean"], fit_option(help="The last two are the YOLOv2 paper's.")
+    ] = "best",
+    output: Annotated[
+        str | None,
+        output_option("-o", "--output", metavar="FILE", help="Write the config, or the model file, with the anchors."),
+    ] = None,
+    output_format: Annotated[
+        Literal["anchorprep", "trainer"] | None,
+        output_option("--format", help="The form of -o; by default the trainer's, if it has the model file's suffix."),
+    ] = None,
+    plot: Annotated[
+        str | None,
+        output_option(metavar="FILE", help="Draw the box shapes and anchors, or the sweep (.png, .svg, .pdf)."),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    reading: ReadingOptions,
+    working: WorkerOptions,
+) -> None:
+    if k and ks:
+        raise BadParameter("give -k or --sweep, not both")
+    detector = detector_options.load(config_name or "yolov2", is_for_fitting=True)
+    if not (config_name or detector_options.anchors):  # the preset lends only its input and its count
+        detector = detector._replace(has_anchors=False)
+    options = FitOptions(method, objective, seed)
+    options.require_usable(detector.config, usable_ks(ks, detector.config)[-1] if ks else k)
+    plot_format, model = outputs.plot_format(plot) if plot else "", _model_to_write(detector, output, output_format)
     files = [Output(output, _earlier_output(detector, model)), Output(plot, outputs.PLOT)]
     outputs.require_own_kind(files, overwrite)
     outputs.require_no_input(files[1:], detector.files)  # the config itself may be written again
 
-    annotations, config = job.read(files)
-    needs = _needs(annotations, config)
-    job.warn_about_model(annotations, needs if model else None)
-    boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, job.workers)
-    with about(", ".join(job.sources)):
-        swept = sweep(config, boxes, options, k) if isinstance(k, range) else None
-        fit = fit_config(
-            config, boxes, options, swept.suggested_k if swept else cast(int | None, k), detector.has_anchors
-        )
-    result = replace(compare(annotations, boxes, config, options, fit), trainer=detector.trainer)
+    with working.workers() as workers:
+        annotations = reading.read(sources, detector.config, workers)
+        outputs.require_no_input(files, annotations.files())
+        config = with_sources(detector.config, annotations)
+        needs = _needs(annotations, config)
+        text.tell("warning", *detector.warnings(annotations, needs if model else None))
+        boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, workers)
+        with about(", ".join(sources)):
+            swept = sweep(config, boxes, options, ks) if ks else None
+            fit = fit_config(config, boxes, options, swept.suggested_k if swept else k, detector.has_anchors)
+        result = replace(compare(annotations, boxes, config, options, fit), trainer=detector.trainer)
+    if swept:
+        result = replace(result, sweep=swept.rows, suggested_k=swept.suggested_k)
 
     if output:
         data, changes = model.rewritten(fit.config, needs) if model else (dump_config(fit.config).encode(), [])
         storage.write_atomic(output, data)
-        for change in changes:
-            job.tell("note", f"{output}: changed {change}")
+        text.tell("note", *(f"{output}: changed {change}" for change in changes))
     if output and not storage.is_stream(output):
-        result = replace(result, next_steps=next_steps(fit.config, model, job.sources, output))
+        result = replace(result, next_steps=next_steps(fit.config, model, sources, output))
     if plot:
         from anchorprep.report import plots
 
         figure = plots.sweep_plot(swept) if swept else plots.shape_plot(boxes.shapes, result)
         storage.write_atomic(plot, plots.render(figure, plot_format))
-    return replace(result, sweep=swept.rows, suggested_k=swept.suggested_k) if swept else result
+    text.finish(result, as_json, _lines(result, detector.has_anchors, output, plot), files=(output, plot))
 
 
 def _earlier_output(detector: Detector, model: ModelFile | None) -> Kind:
@@ -90,3 +163,39 @@ def _model_to_write(detector: Detector, output: str | None, output_format: str |
     if suffix == ".cfg" or output_format == "trainer":
         raise InputError(f"{output}: a trainer's file is written only from its own original; give that to -c")
     return None
+
+
+def _lines(result: Fitted, had_anchors: bool, *files: str | None) -> Iterator[str]:
+    yield from text.reading(result)
+    if result.sweep is not UNSET:
+        rows = [
+            [str(row.k), f"{row.mean_iou:.2%}", "-" if row.held_out_iou is None else f"{row.held_out_iou:.2%}"]
+            for row in result.sweep
+        ]
+        yield from text.table(Table("Mean IoU against k", ["k", "All boxes", "Held-out images"], rows, 0))
+        yield f"\nSuggested k: {result.suggested_k}; within this range, more gain under 1 point each."
+    yield from text.table(tables.fitted_anchors(result))
+    if any(result.spare):
+        yield "  The boxes need no more working anchors: near-copies would split one kind of object between outputs."
+        yield "  Spare anchors are ordinary shapes that fill up the head, so that checkpoints still load."
+    yield ""
+    yield from _fit_figures(result, had_anchors and not result.kept)
+    if result.kept_reason:
+        yield f"Kept the given anchors: {printable(result.kept_reason)}."
+    if result.refit_reason:
+        yield f"Changed the anchors: {printable(result.refit_reason)}."
+    yield from text.wrote(files)
+    if result.next_steps:
+        yield from ["\nTo train with it:", *(f"  {printable(line)}" for line in result.next_steps)]
+
+
+def _fit_figures(result: Fitted, is_compared: bool) -> Iterator[str]:
+    if result.placed_iou is not UNSET:
+        yield f"Placed IoU {result.placed_iou:.2%}, with {result.matched:.2%} of the boxes matched"
+    for name, now, before in (
+        ("Mean IoU", result.mean_iou, result.previous_mean_iou),
+        ("Fitness", result.fitness, result.previous_fitness),
+        ("Best possible recall", result.best_possible_recall, result.previous_best_possible_recall),
+    ):
+        if now is not UNSET:
+            yield f"{name} {now:.2%}" + (f" (previous anchors: {before:.2%})" if is_compared else "")

@@ -3,22 +3,39 @@
 import shlex
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
+from functools import wraps
+from importlib import import_module
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
+from typer import Exit, Option, Typer
 from typer.main import get_command
 
-from anchorprep.cli.commands import app
-from anchorprep.cli.grammar import repeated
+from anchorprep import __version__
 from anchorprep.errors import InputError, MissingOption
 from anchorprep.names import printable
 
 ERROR, INTERRUPTED = 2, 130  # 1 is for a failed gate alone, so that a CI job can tell the two apart
 
+# Each is a module here, with a function `run` and its `EXAMPLES`. Only the one that is asked for is loaded.
+COMMANDS = {
+    "kmeans": "Fit anchors to the boxes.",
+    "encode": "Assign boxes to cells and anchors, and write the targets as Parquet shards.",
+    "check": "Score a config's anchors, and gate a CI job on them.",
+    "verify": "Check that an encoded folder is whole and sound.",
+    "decode": "Turn shards back into COCO JSON, or into a table with a row for each target.",
+    "show": "Draw one image's boxes, cells and anchors.",
+    "export": "Print anchors in a trainer's own syntax.",
+}
+
 
 def main(arguments: Sequence[str]) -> int:
     try:
-        get_command(app).main(repeated("--against", arguments or ["--help"]), "anchorprep")
+        words = _repeated("--against", arguments or ["--help"])
+        get_command(_program(words[0])).main(words, "anchorprep")
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):  # whoever read the output has gone
             return ERROR
@@ -41,3 +58,67 @@ def _end(code: int, message: str) -> int:
     with suppress(OSError):
         print(f"anchorprep: {message}", file=sys.stderr)
     return code
+
+
+def _program(asked_for: str) -> Typer:
+    examples = ("kmeans train.json -c yolov3 -o anchors.yaml", "encode train.json -c anchors.yaml -o shards")
+    program = Typer(
+        help="Fit anchors to your boxes and precompute training targets for anchor-based detectors.",
+        epilog=f"{_examples(examples)}\n\nexit codes: 0 done; 1 a gate or a verification failed; 2 bad usage or input",
+        callback=_program_options,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name, summary in COMMANDS.items():
+        if name == asked_for:
+            module = import_module(f"{__package__}.{name}")
+            program.command(name, help=summary, epilog=_examples(module.EXAMPLES))(_with_option_groups(module.run))
+        else:
+            program.command(name, help=summary)(lambda: None)  # listed by --help, and never run
+    return program
+
+
+def _examples(lines: Sequence[str]) -> str:
+    return "\b\nexamples:\n" + "\n".join(f"  anchorprep {line}" for line in lines)  # \b keeps the line breaks
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"anchorprep {__version__}", flush=True)
+        raise Exit
+
+
+def _program_options(
+    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
+) -> None:
+    pass
+
+
+def _with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass parameter as options, and hand the command that dataclass."""
+    own = signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    fields = {name: signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def regrouped(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    shown = [field for each in own for field in (fields[each.name].values() if each.name in groups else [each])]
+    vars(regrouped)["__signature__"] = Signature([field.replace(kind=Parameter.KEYWORD_ONLY) for field in shown])
+    regrouped.__annotations__ = {field.name: field.annotation for field in shown}
+    return regrouped
+
+
+def _repeated(option: str, arguments: Sequence[str]) -> list[str]:
+    """`--against a b` → `--against a --against b`, as typer has no option that takes any number of words."""
+    spelled_out: list[str] = []
+    for argument in arguments:
+        if not argument.startswith("-") and spelled_out[-2:-1] == [option]:
+            spelled_out.append(option)
+        spelled_out.append(argument)
+    return spelled_out

@@ -1,44 +1,43 @@
-"""The options that several commands share. Nothing heavy is imported here, so --help is quick."""
+"""The options that several commands share, in groups. Each group turns its values into what the library takes."""
 
+import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from anchorprep.limits import ANCHORS
+from anchorprep.annotations import Annotations, ReadOptions
+from anchorprep.arguments import fraction
+from anchorprep.check.verdict import Gates
+from anchorprep.cli.text import tell
+from anchorprep.config_files import Detector, load_detector
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Resize, parse_size
+from anchorprep.detector.yaml_form import preset_names
+from anchorprep.errors import InputError
 from anchorprep.names import canonical
+from anchorprep.readers.sources import read_sources
+from anchorprep.runtime.workers import Workers
+from anchorprep.targets.matchers.greedy import rescue_floor
+from anchorprep.trainers.base import Paste
 
-PRESETS = (
-    "yolov2, yolov2-voc, yolov3, yolov3-tiny, yolov4, yolov4-tiny, yolov5, yolov5-p6, yolov7, yolov7-tiny, "
-    "tinyssd, ssd300, ssdlite, retinanet, faster-rcnn, efficientdet, atss"
-)
 CONFIG_HELP = (
-    f"A darknet .cfg, a YOLOv5 or v7 model YAML, an anchorprep config, an encoded folder, or a preset: {PRESETS}."
+    "A darknet .cfg, a YOLOv5 or v7 model YAML, an anchorprep config, an encoded folder, or a preset: "
+    f"{', '.join(preset_names())}."
 )
+_SKIPS_NAMED = 5
 
-
-def span(text: str) -> range:
-    low, _, high = text.partition("-")
-    if not (low.isdecimal() and high.isdecimal() and 1 <= int(low) <= int(high) <= ANCHORS):
-        raise BadParameter(f"{text!r} is not a range within 1-{ANCHORS}, such as 1-12")
-    return range(int(low), int(high) + 1)
-
-
-def stride_list(text: str) -> list[int]:
-    if not re.fullmatch(r"[\s,]*(\d{1,7}([\s,]+|$))+", text):
-        raise BadParameter(f"{text!r} is not whole numbers such as 8,16,32", param_hint="--strides")
-    return list(map(int, re.findall(r"\d+", text)))
-
-
-def class_names(text: str) -> tuple[str, ...]:
-    import csv
-
-    names = [canonical(name) for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
-    if not any(names):
-        raise BadParameter("give class names with commas between them", param_hint="--classes")
-    return tuple(dict.fromkeys(filter(None, names)))
-
+# An option under each of the headings of --help
+detector_option = partial(Option, rich_help_panel="The detector")
+output_option = partial(Option, rich_help_panel="Output")
+reading_option = partial(Option, rich_help_panel="Reading the annotations")
+photo_option = partial(Option, rich_help_panel="Photos")
+gate_option = partial(Option, rich_help_panel="Gates for CI")
+worker_option = partial(Option, rich_help_panel="Workers")
 
 Sources = Annotated[
     list[str],
@@ -48,102 +47,163 @@ Sources = Annotated[
     ),
 ]
 Folder = Annotated[str, Argument(metavar="DIR", help="An encoded folder.")]
-ConfigName = Annotated[str, Option("-c", "--config", metavar="CONFIG", help=CONFIG_HELP)]
-KeepAnchors = Annotated[bool, Option("--keep-anchors", help="Use fitted anchors at another size or resize mode.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that is of another kind than the output.")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON summary on stdout, and nothing else.")]
+ConfigName = Annotated[str, detector_option("-c", "--config", metavar="CONFIG", help=CONFIG_HELP)]
+KeepAnchors = Annotated[
+    bool, detector_option("--keep-anchors", help="Use fitted anchors at another size or resize mode.")
+]
+Overwrite = Annotated[
+    bool, output_option("--overwrite", help="Replace a file that is of another kind than the output.")
+]
+Markdown = Annotated[
+    str | None, output_option("--markdown", metavar="FILE", help="Write a summary, or add it to a CI job's page.")
+]
+AsJson = Annotated[bool, output_option("--json", help="Print one JSON summary on stdout, and nothing else.")]
 
 
 @dataclass(frozen=True)
 class DetectorOptions:
     size: Annotated[
-        str | None, Option(metavar="WxH", help="The network's input: 416, or 608x352 with the width first.")
+        str | None, detector_option(metavar="WxH", help="The network's input: 416, or 608x352 with the width first.")
     ] = None
-    resize: Annotated[
-        Literal["stretch", "letterbox", "pad", "shortest"] | None, Option(help="How images are fitted to the input.")
-    ] = None
+    resize: Annotated[Resize | None, detector_option(help="How photos are fitted to the input.")] = None
     anchors: Annotated[
-        str | None, Option(metavar="TEXT", help="Anchors pasted from a trainer, in place of the config's.")
+        str | None, detector_option(metavar="TEXT", help="Anchors pasted from a trainer, in place of the config's.")
     ] = None
-    anchor_units: Annotated[Literal["pixels", "cells"] | None, Option(help="Of --anchors; pixels by default.")] = None
+    anchor_units: Annotated[
+        Literal["pixels", "cells"] | None, detector_option(help="The units of --anchors; pixels by default.")
+    ] = None
     strides: Annotated[
-        str | None, Option(metavar="8,16,32", help="Of a model file's heads, in its order, if its layers hide them.")
+        str | None,
+        detector_option(metavar="8,16,32", help="A model file's strides, in its order, if its layers hide them."),
     ] = None
     darknet: Annotated[
-        Literal["alexeyab", "pjreddie"] | None, Option(help="The fork that a .cfg is for; AlexeyAB's by default.")
+        Literal["alexeyab", "pjreddie"] | None,
+        detector_option(help="The fork that a .cfg is for; AlexeyAB's by default."),
     ] = None
+
+    def load(self, name: str, *, keep_anchors: bool = False, is_for_fitting: bool = False) -> Detector:
+        if self.anchor_units and self.anchors is None:
+            raise InputError("--anchor-units describes --anchors; a config's own anchors are always in pixels")
+        return load_detector(
+            name,
+            self.size,
+            self.resize,
+            None if self.strides is None else _stride_list(self.strides),
+            None if self.anchors is None else Paste(self.anchors, self.anchor_units),
+            darknet=self.darknet,
+            keep_anchors=keep_anchors,
+            is_for_fitting=is_for_fitting,
+        )
 
 
 @dataclass(frozen=True)
 class ReadingOptions:
-    classes: Annotated[str | None, Option(metavar="A,B", help="Keep these classes alone.")] = None
-    images: Annotated[
-        str | None, Option(metavar="DIR", help="Where the photos are, for --with-images and for missing sizes.")
-    ] = None
-    image_size: Annotated[
-        str | None, Option(metavar="WxH", help="One size for all images whose size the annotations lack.")
-    ] = None
+    classes: Annotated[str | None, reading_option(metavar="A,B", help="Keep these classes alone.")] = None
     split: Annotated[
-        str | None, Option(metavar="NAME", help="The split of a data YAML or .data file; train by default.")
+        str | None, reading_option(metavar="NAME", help="The split of a data YAML or .data file; train by default.")
     ] = None
     voc_origin: Annotated[
         int | None,
-        Option(min=0, max=1, metavar="0|1", help="What VOC corners count from; told from the boxes by default."),
+        reading_option(
+            min=0, max=1, metavar="0|1", help="What VOC corners count from; told from the boxes by default."
+        ),
     ] = None
-    difficult: Annotated[bool, Option("--difficult", help="Train on VOC's difficult boxes.")] = False
-    force: Annotated[bool, Option("--force", help="Go on even if over half the boxes are skipped or clipped.")] = False
-
-
-@dataclass(frozen=True)
-class StorageOptions:
-    with_images: Annotated[bool, Option("--with-images", help="Store each image, as the network sees it.")] = False
-    image_format: Annotated[
-        Literal["jpeg", "png"] | None, Option(help="For all images; by default JPEG for a JPEG, and else PNG.")
-    ] = None
-    skip_bad_images: Annotated[
-        bool, Option("--skip-bad-images", help="Leave out photos that are missing, damaged or of the wrong size.")
+    difficult: Annotated[bool, reading_option("--difficult", help="Train on VOC's difficult boxes.")] = False
+    force: Annotated[
+        bool, reading_option("--force", help="Go on even if over half the boxes are skipped or clipped.")
     ] = False
-    shard_size: Annotated[
-        int | None, Option(min=1, metavar="IMAGES", help="At most; 4096 by default, or fewer if crowded.")
+    images: Annotated[
+        str | None, photo_option(metavar="DIR", help="Where the photos are, for --with-images and for missing sizes.")
     ] = None
+    image_size: Annotated[
+        str | None, photo_option(metavar="WxH", help="One size for all photos whose size the annotations lack.")
+    ] = None
+
+    def read(
+        self, sources: Sequence[str], config: Config, workers: Workers, allow_new_classes: bool = False
+    ) -> Annotations:
+        """Read with these options, and with the config's keys where they are silent. Findings go to stderr."""
+        options = ReadOptions(
+            classes=config.classes,
+            allow_new_classes=allow_new_classes,
+            subset=config.subset if self.classes is None else _class_names(self.classes),
+            images=self.images,
+            image_size=None if self.image_size is None else parse_size(self.image_size),
+            split=self.split,
+            voc_origin=config.voc_origin if self.voc_origin is None else self.voc_origin,
+            difficult=self.difficult,
+            force=self.force,
+        )
+        annotations = read_sources(sources, options, workers)
+        tell("warning", *annotations.warnings)
+        faults = list(islice(annotations.skipped.faults(), _SKIPS_NAMED + 1))
+        tell("skipped", *faults[:_SKIPS_NAMED])
+        if len(faults) > _SKIPS_NAMED:
+            tell("skipped", "and more; `anchorprep check --report` lists them all")
+        return annotations
 
 
 @dataclass(frozen=True)
 class WorkerOptions:
     jobs: Annotated[
         int | None,
-        Option(
+        worker_option(
             "-j",
             "--jobs",
             min=1,
             max=1024,
             metavar="N",
-            help="Processes; by default all cores, and none for small inputs.",
+            help="Processes; by default all cores, or none for small inputs.",
         ),
     ] = None
-    scheduler: Annotated[str | None, Option(metavar="tcp://HOST:PORT", help="Use a Dask cluster instead.")] = None
+    scheduler: Annotated[str | None, worker_option(metavar="tcp://HOST:PORT", help="Use a Dask cluster instead.")] = (
+        None
+    )
+
+    def workers(self) -> Workers:
+        return Workers(self.jobs, self.scheduler, progress=True)
 
 
 @dataclass(frozen=True)
 class RescueOptions:
     rescue: Annotated[
         bool | None,
-        Option("--rescue/--no-rescue", help="Give a free slot to boxes that the trainer would lose; off by default."),
+        detector_option("--rescue/--no-rescue", help="Give a free slot to boxes that would be lost; off by default."),
     ] = None
     rescue_iou: Annotated[
-        float | None,
-        Option(min=0, max=1, metavar="X", help="The least IoU of a rescue, 0.2 by default; implies it."),
+        float | None, detector_option(min=0, max=1, metavar="X", help="Rescue boxes down to this IoU; 0.2 by default.")
     ] = None
+
+    def floor(self) -> float | None:
+        return rescue_floor(self.rescue, self.rescue_iou)
 
 
 @dataclass(frozen=True)
 class GateOptions:
     min_iou: Annotated[
-        float | None, Option(min=0, max=1, metavar="X", help="Exit with 1 below this mean IoU, 0 to 1.")
+        float | None, gate_option(min=0, max=1, metavar="X", help="Exit with 1 below this mean IoU.")
     ] = None
     min_recall: Annotated[
-        float | None, Option(min=0, max=1, metavar="X", help="Exit with 1 below this recall, 0 to 1.")
+        float | None, gate_option(min=0, max=1, metavar="X", help="Exit with 1 below this recall.")
     ] = None
     max_skipped: Annotated[
-        int | None, Option(min=0, metavar="N", help="Exit with 1 if more boxes than this are skipped.")
+        int | None, gate_option(min=0, metavar="N", help="Exit with 1 if more boxes than this are skipped.")
     ] = None
+
+    def gates(self, fail_on_refit: bool = False) -> Gates:
+        for name, share in (("--min-iou", self.min_iou), ("--min-recall", self.min_recall)):
+            fraction(share or 0, name)  # NaN is within any range, and would pass any gate
+        return Gates(self.min_iou, self.min_recall, self.max_skipped, fail_on_refit)
+
+
+def _stride_list(text: str) -> list[int]:
+    if not re.fullmatch(r"[\s,]*(\d{1,7}([\s,]+|$))+", text):
+        raise BadParameter(f"{text!r} is not whole numbers such as 8,16,32", param_hint="--strides")
+    return list(map(int, re.findall(r"\d+", text)))
+
+
+def _class_names(text: str) -> tuple[str, ...]:
+    names = [canonical(name) for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    if not any(names):
+        raise BadParameter("give class names with commas between them", param_hint="--classes")
+    return tuple(dict.fromkeys(filter(None, names)))

@@ -111,8 +111,8 @@ def _identity(path: str) -> object:
     return status.st_dev, status.st_ino
 
 
-def picture_format(path: str) -> str:
+def plot_format(path: str) -> str:
     suffix = os.path.splitext(path)[1].lower()[1:]
     if suffix not in ("png", "svg", "pdf", "jpg", "jpeg"):
-        raise InputError(f"{path}: a picture's name must end in .png, .svg, .pdf or .jpg")
+        raise InputError(f"{path}: a plot's name must end in .png, .svg, .pdf or .jpg")
     return suffix

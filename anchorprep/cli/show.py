@@ -1,8 +1,15 @@
 """Draw one image of an encoded folder."""
 
-from msgspec import Struct
+from collections.abc import Iterator
+from typing import Annotated
 
-from anchorprep.cli.outputs import PLOT, Output, picture_format, require_no_input, require_own_kind
+from msgspec import Struct
+from typer import Argument, Option
+
+from anchorprep.cli import text
+from anchorprep.cli.options import AsJson, Folder, Overwrite, output_option
+from anchorprep.cli.outputs import PLOT, Output, plot_format, require_no_input, require_own_kind
+from anchorprep.names import printable
 from anchorprep.photos.decode import decode_photo, photo_bytes
 from anchorprep.photos.find import ImageIndex, require_images_folder
 from anchorprep.photos.resize import paint
@@ -13,6 +20,8 @@ from anchorprep.shards.manifest import read_manifest
 from anchorprep.shards.read import find_image, picture_spans, read_picture
 from anchorprep.targets.assigner import Located
 
+EXAMPLES = ["show shards 139 --images val2017 -o targets.png"]
+
 
 class Shown(Struct, frozen=True):
     file_name: str
@@ -21,8 +30,19 @@ class Shown(Struct, frozen=True):
     targets: int
 
 
-def show(folder: str, image_id: str, source: int | None, images: str | None, output: str, overwrite: bool) -> Shown:
-    file_format, manifest = picture_format(output), read_manifest(folder)
+def run(
+    *,
+    folder: Folder,
+    image_id: Annotated[str, Argument(metavar="IMAGE_ID", help="As the shards have it.")],
+    source: Annotated[
+        int | None, Option(min=0, metavar="N", help="Which source, from 0, if several have that image.")
+    ] = None,
+    images: Annotated[str | None, Option(metavar="DIR", help="Where the photo is, if not in the shards.")] = None,
+    output: Annotated[str, output_option("-o", "--output", metavar="FILE.png", help="Where to draw.")],
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    file_format, manifest = plot_format(output), read_manifest(folder)
     image, shard, row = find_image(folder, manifest, image_id, source)
     require_images_folder(images)
 
@@ -38,10 +58,17 @@ def show(folder: str, image_id: str, source: int | None, images: str | None, out
         pixels = paint(own, window, drawing.LIGHT_GREY)
     figure = drawing.draw(file_name or image_id, pixels, Located(image.targets), manifest.classes)
     storage.write_atomic(output, plots.render(figure, file_format))
-    return Shown(file_name, photo, len(image.targets.box_code), len(image.targets.tx))
+    result = Shown(file_name, photo, len(image.targets.box_code), len(image.targets.tx))
+    text.finish(result, as_json, _lines(result, output), files=[output])
 
 
 def _find_photo(folder: str, file_name: str, images: str | None) -> str | None:
     nearby = [storage.join(base, name) for base in (".", storage.parent(folder)) for name in ("images", "JPEGImages")]
     index = ImageIndex([images], images) if images else ImageIndex(nearby, ".")
     return index.find_one(file_name) if file_name else None
+
+
+def _lines(result: Shown, file: str) -> Iterator[str]:
+    if result.photo is None:
+        yield f"Found no photo {printable(result.file_name)}; --images DIR says where it is"
+    yield from text.wrote([file])

@@ -6,12 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.annotations import NOT_SELECTED, Annotations
+from anchorprep.annotations import NOT_SELECTED, Annotations, ReadOptions
 from anchorprep.arrays import Indices
 from anchorprep.detector.config import Config
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
-from anchorprep.readers.parsed import ReadOptions
 
 
 def class_indices(

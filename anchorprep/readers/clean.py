@@ -7,13 +7,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.annotations import Annotations, Skipped
+from anchorprep.annotations import Annotations, ReadOptions, Skipped
 from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order, texts
 from anchorprep.errors import InputError
 from anchorprep.names import path_text, some_of
 from anchorprep.photos.headers import image_sizes
 from anchorprep.readers.classes import class_indices
-from anchorprep.readers.parsed import Parsed, ReadOptions, Skip
+from anchorprep.readers.parsed import Parsed, Skip
 from anchorprep.runtime.workers import Workers
 
 _ROUNDING = 0.5  # px: less than this past the edge is not counted as a repair
@@ -87,6 +87,7 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
         skipped=skipped,
         repaired={reason: count for reason, count in repaired.items() if count},
         warnings=warnings,
+        options=options,
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from anchorprep.annotations import Source
+from anchorprep.annotations import ReadOptions, Source
 from anchorprep.arrays import Array, Floats, Growing, run_heads, texts
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
@@ -18,7 +18,7 @@ from anchorprep.photos.find import ImageIndex
 from anchorprep.readers.coco_pieces import decode_pieces, sample_of
 from anchorprep.readers.coco_records import NO_ID, Id, Tables, convert_tables
 from anchorprep.readers.foreign import WHAT_IS_READ
-from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names
+from anchorprep.readers.parsed import Claim, Parsed, Skip, distinct_names
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 

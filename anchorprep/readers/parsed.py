@@ -14,19 +14,6 @@ from anchorprep.names import canonical
 from anchorprep.photos.find import ImageIndex
 
 
-class ReadOptions(Struct, frozen=True):
-    classes: tuple[str, ...] | None = None  # fixes the class indices
-    allow_new_classes: bool = False  # others follow those, instead of being refused
-    subset: tuple[str, ...] | None = None  # keep these classes alone
-    images: str | None = None  # a folder
-    image_size: tuple[int, int] | None = None  # for every image whose size the annotations lack
-    split: str | None = None
-    voc_origin: int | None = None
-    difficult: bool = False  # train on VOC's difficult boxes
-    force: bool = False
-    has_other_sources: bool = False
-
-
 class Claim(NamedTuple):
     """The files in a folder that are in one format, and about how many images they cover."""
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, Protocol, cast
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.annotations import Annotations
+from anchorprep.annotations import Annotations, ReadOptions
 from anchorprep.detector.placement import SizeLike, parse_size
 from anchorprep.errors import InputError
 from anchorprep.names import canonical, some_of
 from anchorprep.photos.find import IMAGE_SUFFIXES, require_images_folder
 from anchorprep.readers import foreign
 from anchorprep.readers.clean import clean
-from anchorprep.readers.parsed import Claim, Parsed, ReadOptions
+from anchorprep.readers.parsed import Claim, Parsed
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 

@@ -12,13 +12,13 @@ from lxml import etree
 from msgspec import Struct
 
 from anchorprep import limits
-from anchorprep.annotations import Source
+from anchorprep.annotations import ReadOptions, Source
 from anchorprep.arrays import Array, Corners, Counts, Floats, Mask, joined, offsets_of, owners, positions, ranges, texts
 from anchorprep.errors import InputError
 from anchorprep.names import canonical, path_text, some_of
 from anchorprep.photos.find import ImageIndex, is_image, stem
 from anchorprep.readers import foreign
-from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, is_set, is_turned, numbers
+from anchorprep.readers.parsed import Claim, Parsed, Skip, is_set, is_turned, numbers
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from anchorprep import limits
-from anchorprep.annotations import Source
+from anchorprep.annotations import ReadOptions, Source
 from anchorprep.arrays import Corners, Counts, Indices, Integers, Mask, joined, owners, positions, texts
 from anchorprep.errors import InputError
 from anchorprep.names import path_text
@@ -18,7 +18,7 @@ from anchorprep.photos.find import ImageIndex
 from anchorprep.photos.headers import image_sizes
 from anchorprep.readers import foreign
 from anchorprep.readers.classes import numbers_index_classes
-from anchorprep.readers.parsed import Claim, Parsed, ReadOptions, Skip, distinct_names, enclosing_corners, numbers
+from anchorprep.readers.parsed import Claim, Parsed, Skip, distinct_names, enclosing_corners, numbers
 from anchorprep.readers.yolo_files import Listing, data_file_listing, folder_entries, is_text, label_files, list_listing
 from anchorprep.readers.yolo_names import names_near
 from anchorprep.runtime import storage

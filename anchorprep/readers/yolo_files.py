@@ -12,10 +12,11 @@ from typing import Any
 from msgspec import Struct
 
 from anchorprep import limits
+from anchorprep.annotations import ReadOptions
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
 from anchorprep.photos.find import ImageIndex, is_image, stem
-from anchorprep.readers.parsed import ReadOptions, number
+from anchorprep.readers.parsed import number
 from anchorprep.readers.yolo_names import Names, PathFinder, data_yaml, is_names_file, names_near, stated_names
 from anchorprep.runtime import storage
 

@@ -4,7 +4,7 @@ import re
 
 from anchorprep.check.score import Score
 from anchorprep.report import tables
-from anchorprep.report.advice import advice
+from anchorprep.report.tables import advice
 
 _TABLE = rb"[^\n]*\n\n(?:\|[^\n]*\n)++"
 _SUMMARY = re.compile(

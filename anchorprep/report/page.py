@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from anchorprep.annotations import Annotations
 from anchorprep.arrays import Array, owners
-from anchorprep.check.score import Review
+from anchorprep.check.figures import Findings
+from anchorprep.check.score import Score
 from anchorprep.names import spreadsheet_text
 from anchorprep.report import plots, tables
-from anchorprep.report.advice import advice
-from anchorprep.report.tables import Table
+from anchorprep.report.tables import Table, advice
 from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status
 
 _ROWS_ON_PAGE = 1000  # of each status
@@ -43,9 +43,10 @@ _BOX_COLUMNS |= {"image_id": "Image id", "box_id": "Box id"}
 _BOX_COLUMNS |= {corner: corner for corner in ("x1", "y1", "x2", "y2")}
 
 
-def report_page(annotations: Annotations, review: Review, listed: dict[str, Array], list_name: str | None) -> bytes:
+def report_page(
+    annotations: Annotations, summary: Score, findings: Findings, listed: dict[str, Array], list_name: str | None
+) -> bytes:
     """One page that needs no network and runs no script."""
-    summary = review.score
     refit = [] if summary.refit.kept else summary.refit.anchors
     environment = Environment(
         loader=PackageLoader("anchorprep.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -55,8 +56,8 @@ def report_page(annotations: Annotations, review: Review, listed: dict[str, Arra
         sources=[source.path for source in annotations.sources],
         advice=advice(summary),
         tables=tables,
-        shape_plot=b64encode(plots.render(plots.shape_plot(review.shapes, summary, refit))).decode(),
-        iou_plot=b64encode(plots.render(plots.iou_plot(review.findings.outcome.shape_iou, summary))).decode(),
+        shape_plot=b64encode(plots.render(plots.shape_plot(findings.shapes, summary, refit))).decode(),
+        iou_plot=b64encode(plots.render(plots.iou_plot(findings.outcome.shape_iou, summary))).decode(),
         lists=[
             _listing(listed, status)
             for status in ("lost", "rescued", "skipped")
@@ -74,24 +75,24 @@ def _listing(listed: dict[str, Array], status: str) -> tuple[Table, int]:
     return Table(f"{status.title()} boxes", list(columns.values()), cells, 3), len(rows)
 
 
-def listed_boxes(annotations: Annotations, review: Review) -> dict[str, Array]:
+def listed_boxes(annotations: Annotations, findings: Findings) -> dict[str, Array]:
     """Columns of objects. A cell that does not apply to its box is empty text."""
-    kinds = _without_a_target_of_their_own(annotations, review), _skipped(annotations)
+    kinds = _without_a_target_of_their_own(annotations, findings), _skipped(annotations)
     return {
         name: np.concatenate([kind.get(name, np.full(len(kind["status"]), "")).astype(object) for kind in kinds])
         for name in COLUMNS
     }
 
 
-def _without_a_target_of_their_own(annotations: Annotations, review: Review) -> dict[str, Array]:
-    status = review.findings.outcome.status
+def _without_a_target_of_their_own(annotations: Annotations, findings: Findings) -> dict[str, Array]:
+    status = findings.outcome.status
     rows = np.flatnonzero((status == Status.LOST) | (status == Status.RESCUED))
     image, (x1, y1, x2, y2) = owners(annotations.box_count)[rows], annotations.corners[:, rows].round(2)
     among_trained = (~annotations.box_ignored).cumsum()[rows] - 1
-    width, height = review.shapes[:, among_trained].astype(np.float64).round(2)
+    width, height = findings.shapes[:, among_trained].astype(np.float64).round(2)
     return {
         "status": STATUS_NAMES[status[rows]],
-        "reason": REASON_NAMES[review.findings.outcome.reason[rows]],
+        "reason": REASON_NAMES[findings.outcome.reason[rows]],
         "input_w": width,
         "input_h": height,
         "source": annotations.source[image],

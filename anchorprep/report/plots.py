@@ -24,7 +24,7 @@ _DENSITY = LinearSegmentedColormap.from_list("density", ["#dbe9f6", "#6aa5d8", "
 def render(figure: Figure, file_format: str = "png") -> bytes:
     """The same figure gives the same bytes: no dates or random ids."""
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
-    # Every format names its maker but JPEG. `jobs.outputs` tells a plot from a photo by that.
+    # Every format names its maker but JPEG. `cli.outputs` tells a plot from a photo by that.
     signed: dict[str, Any] = {"pil_kwargs": {"comment": "Matplotlib"}} if file_format.startswith("jp") else {}
     with matplotlib.rc_context({"svg.hashsalt": "anchorprep"}), BytesIO() as file:
         figure.savefig(file, format=file_format, dpi=130, metadata=undated, **signed)

@@ -18,6 +18,7 @@ _OLD_DATA, _OLD_MANIFEST = "old", "old.json"  # within STAGING, during a commit
 
 
 class Destination(Protocol):
+    path: str
     existing: Manifest | None  # of the data set that is there
 
     def require_free(self) -> None:
@@ -79,7 +80,7 @@ class _Folder:
     """Shards are written under .staging, then renamed into place. The manifest leaves first and arrives last."""
 
     def __init__(self, path: str, overwrite: bool) -> None:
-        self._path, self._overwrite = path, overwrite
+        self.path, self._overwrite = path, overwrite
         self.existing = own_manifest(path)
         self._data, self._manifest, self._staging = (os.path.join(path, name) for name in (DATA, MANIFEST, STAGING))
 
@@ -87,31 +88,31 @@ class _Folder:
         return os.path.join(self._staging, name)
 
     def place_for(self, file: str, from_any_machine: bool) -> str | None:
-        with storage.naming(self._path):
+        with storage.naming(self.path):
             os.makedirs(self._staged(DATA), exist_ok=True)
         return None if from_any_machine else os.path.abspath(self._staged(file))
 
     def add(self, file: str, data: bytes | None) -> None:
         if data is not None:
             storage.write_unread(self._staged(file), data)
-        with storage.naming(self._path):
+        with storage.naming(self.path):
             _sync(self._staged(file))
 
     def commit(self, manifest: bytes) -> None:
         self.add(MANIFEST, manifest)
-        with storage.naming(self._path):
+        with storage.naming(self.path):
             _sync(self._staged(DATA))
             for old, aside in ((self._manifest, _OLD_MANIFEST), (self._data, _OLD_DATA)):
                 with suppress(FileNotFoundError):
                     os.rename(old, self._staged(aside))
             os.rename(self._staged(DATA), self._data)
-            _sync(self._path)
+            _sync(self.path)
             os.rename(self._staged(MANIFEST), self._manifest)
-            _sync(self._path)
+            _sync(self.path)
 
     def tidy(self) -> None:
         """Put back the data set that an unfinished commit moved aside, and clear the staging folder."""
-        with storage.naming(self._path):
+        with storage.naming(self.path):
             if not os.path.exists(self._manifest) and os.path.exists(self._staged(_OLD_MANIFEST)):
                 if os.path.exists(self._staged(_OLD_DATA)):
                     _remove_folder(self._data)
@@ -124,20 +125,20 @@ class _Folder:
                 _remove_folder(folder)
 
     def require_ours(self) -> None:
-        names = storage.children(self._path)
-        foreign = [*self._foreign_in_staging(), *foreign_in_data(self._path, self.existing)]
+        names = storage.children(self.path)
+        foreign = [*self._foreign_in_staging(), *foreign_in_data(self.path, self.existing)]
         if not ({MANIFEST, STAGING} & set(names) or storage.children(self._data)):
             foreign += names
         if foreign:
-            raise not_ours(self._path, foreign[0])
+            raise not_ours(self.path, foreign[0])
 
     def require_free(self) -> None:
         if self.existing and not self._overwrite:
-            raise InputError(f"{self._path}: holds a different or damaged data set; pass --overwrite to replace it")
+            raise InputError(f"{self.path}: holds a different or damaged data set; pass --overwrite to replace it")
 
     def _foreign_in_staging(self) -> Iterator[str]:
         for name in (DATA, STAGING, f"{STAGING}/{DATA}", f"{STAGING}/{_OLD_DATA}"):
-            path = os.path.join(self._path, name)
+            path = os.path.join(self.path, name)
             if os.path.islink(path) or os.path.isfile(path):
                 yield name
         for name in storage.children(self._staging):
@@ -186,24 +187,24 @@ def claim_prefix(url: str, overwrite: bool) -> Iterator["_Prefix"]:
 
 class _Prefix:
     def __init__(self, url: str, existing: Manifest | None) -> None:
-        self._url, self.existing = url, existing
+        self.path, self.existing = url, existing
 
     def require_free(self) -> None:
         if self.existing:
             raise InputError(
-                f"{self._url}: holds another data set, and S3 cannot replace one safely; choose a new prefix"
+                f"{self.path}: holds another data set, and S3 cannot replace one safely; choose a new prefix"
             )
 
     def place_for(self, file: str, from_any_machine: bool) -> str:
-        return storage.join(self._url, file)
+        return storage.join(self.path, file)
 
     def add(self, file: str, data: bytes | None) -> None:
         if data is not None:
-            storage.write_unread(storage.join(self._url, file), data)
+            storage.write_unread(storage.join(self.path, file), data)
 
     def commit(self, manifest: bytes) -> None:
-        if storage.is_file(storage.join(self._url, MANIFEST)):
-            raise InputError(f"{self._url}: another run wrote here at the same time; encode again to a new prefix")
+        if storage.is_file(storage.join(self.path, MANIFEST)):
+            raise InputError(f"{self.path}: another run wrote here at the same time; encode again to a new prefix")
         self.add(MANIFEST, manifest)
 
 

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from anchorprep import __version__, limits
-from anchorprep.annotations import Annotations
+from anchorprep.annotations import Annotations, ReadOptions
 from anchorprep.detector.config import Config
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
@@ -56,12 +57,33 @@ class Settings(Struct, frozen=True):
     """The options, beyond the config, that shaped the shards."""
 
     rescue_iou: float | None  # None: no rescue
-    split: str | None
-    image_size: tuple[int, int] | None
-    difficult: bool
+    split: str | None = None
+    image_size: tuple[int, int] | None = None
+    difficult: bool = False
     shard_size: int | None = None  # as it was asked for
     image_format: ImageFormat | None = None  # None: no images are stored
     skip_bad_images: bool = False
+
+    @staticmethod
+    def of(
+        rescue_iou: float | None,
+        shard_size: int | None,
+        with_images: bool,
+        image_format: Literal["jpeg", "png"] | None,
+        skip_bad_images: bool,
+    ) -> "Settings":
+        """The options of writing. `read_with` adds those of reading."""
+        if not with_images and (image_format or skip_bad_images):
+            raise InputError("--image-format and --skip-bad-images go with --with-images")
+        return Settings(
+            rescue_iou,
+            shard_size=shard_size,
+            image_format=(image_format or "auto") if with_images else None,
+            skip_bad_images=skip_bad_images,
+        )
+
+    def read_with(self, options: ReadOptions) -> "Settings":
+        return replace(self, split=options.split, image_size=options.image_size, difficult=options.difficult)
 
 
 class BadImage(Struct, frozen=True):

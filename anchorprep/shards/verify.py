@@ -8,10 +8,9 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from anchorprep.annotations import Annotations
+from anchorprep.annotations import Annotations, ReadOptions
 from anchorprep.arrays import Counts, Mask
 from anchorprep.errors import InputError
-from anchorprep.readers.parsed import ReadOptions
 from anchorprep.readers.sources import read_sources
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers

@@ -1,6 +1,6 @@
 """Assign a data set's boxes in parts that fit in memory, and account for each. `encode` and `check` share this."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -40,7 +40,7 @@ class Outcome(Struct, frozen=True):
         return int(np.count_nonzero(self.status == status))
 
     @staticmethod
-    def join(parts: list["Outcome"]) -> "Outcome":
+    def join(parts: Sequence["Outcome"]) -> "Outcome":
         per_box = joined(parts, ("status", "reason", "targets", "shape_iou"))
         return Outcome(**per_box, load=np.sum([part.load for part in parts], axis=0))
 

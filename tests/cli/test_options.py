@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from anchorprep.cli.grammar import repeated
 from anchorprep.runtime.workers import Workers
 from tests import support
 from tests.support import coco, refusal, rows_of, run, summary, write, write_coco
@@ -104,7 +103,6 @@ def test_verify_takes_images_and_several_sources_in_any_place():
     summary("encode", *sources, "--images", "photos", "-c", "yolov3", "-o", "out")
     assert summary("verify", "--against", *sources, "--images", "photos", "out")["stale"] is False
     assert "--images" in refusal("verify", "out", "--against", *sources)
-    assert repeated("-a", ["x", "-a", "1", "2", "-b", "3", "4"]) == ["x", "-a", "1", "-a", "2", "-b", "3", "4"]
 
 
 def test_decode_overwrite(source):

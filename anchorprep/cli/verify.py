@@ -1,0 +1,60 @@
+"""Check an encoded folder against its manifest and, on request, against its sources."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import UNSET
+from msgspec.structs import astuple
+from typer import Option
+
+from anchorprep.cli import text
+from anchorprep.cli.options import AsJson, Folder, WorkerOptions
+from anchorprep.names import printable
+from anchorprep.report.tables import Table
+from anchorprep.shards.changes import Change, Changes
+from anchorprep.shards.verify import Unreadable, Verified, verify
+
+EXAMPLES = ["verify shards --against train.json"]
+
+_CLASS_CHANGES_SHOWN = 20
+
+
+def run(
+    *,
+    folder: Folder,
+    against: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE...", help="Also tell what has changed in these, or else the AP ceiling."),
+    ] = None,
+    images: Annotated[
+        str | None, Option(metavar="DIR", help="Where the photos are, as it was given to encode.")
+    ] = None,
+    as_json: AsJson = False,
+    working: WorkerOptions,
+) -> None:
+    with working.workers() as workers:
+        result = verify(folder, against or [], images, workers)
+    text.finish(result, as_json, _lines(result, folder), result.failed)
+
+
+def _lines(result: Verified | Unreadable, folder: str) -> Iterator[str]:
+    if isinstance(result, Verified) and result.changes:
+        yield from _changes(result.changes)
+    if isinstance(result, Verified) and not result.failed:
+        yield f"{folder} is sound: {text.count(result.images, 'image')}, {text.count(result.targets, 'target')}"
+        if result.ap is not UNSET:
+            yield f"It is up to date. Predicting it perfectly scores AP {result.ap:.4f}, AP50 {result.ap50:.4f}"
+
+
+def _changes(changes: Changes) -> Iterator[str]:
+    def row(name: str, change: Change) -> list[str]:
+        return [name, f"{change.added:,}", f"{change.removed:,}", f"{change.changed:,}"]
+
+    by_class = sorted(changes.by_class, key=lambda each: -(each.added + each.removed + each.changed))
+    rows = [row("Images", changes.images), row("Boxes", changes.boxes)]
+    rows += [row(f"  {printable(each.name)}", each) for each in by_class[:_CLASS_CHANGES_SHOWN]]
+    yield from text.table(Table("Since the shards were written", ["", "Added", "Removed", "Changed"], rows))
+    if len(by_class) > _CLASS_CHANGES_SHOWN:
+        yield f"  and {len(by_class) - _CLASS_CHANGES_SHOWN:,} more classes; --json lists them all"
+    if not by_class and not any(astuple(changes.images)):
+        yield "  Only ids, their order, photos, the list of classes or the number of skipped boxes differ"

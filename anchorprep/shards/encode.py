@@ -1,0 +1,61 @@
+"""Write a data set's targets as shards, unless they are there already."""
+
+from collections.abc import Callable
+
+from msgspec.structs import asdict
+
+from anchorprep.annotations import Annotations
+from anchorprep.check.verdict import Gates
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Placed
+from anchorprep.runtime.workers import Workers
+from anchorprep.shards.changes import is_up_to_date
+from anchorprep.shards.destination import Destination
+from anchorprep.shards.manifest import BadImage, Manifest, Settings, new_manifest
+from anchorprep.shards.write import write_targets, write_with_images
+from anchorprep.targets.outcome import Assignment, assignment
+
+
+class Encoded(Assignment, frozen=True, kw_only=True):
+    """The result of `encode`. docs/ci.md describes each field."""
+
+    shards: int
+    up_to_date: bool
+    bad_images: list[BadImage]
+    failed: list[str]
+    trainer: str | None = None  # if the config is a model file
+
+
+def encode(
+    annotations: Annotations,
+    config: Config,
+    settings: Settings,
+    gates: Gates,
+    to: Destination,
+    workers: Workers,
+    tell: Callable[[str, str], None],
+) -> Encoded:
+    """Commits nothing if a gate fails. `tell` is given the kind and the text of each warning, as it arises."""
+    settings = settings.read_with(annotations.options)
+    if (old := to.existing) and is_up_to_date(to.path, old, annotations, config, settings, workers):
+        return _result(old, gates.failures(old.summary), up_to_date=True)
+    to.require_free()
+    if settings.image_format:
+        shards, outcome, photos = write_with_images(annotations, config, settings, to, workers, tell)
+    else:
+        shards, outcome, photos = write_targets(Placed.of(annotations, config.resizing), config, settings, to, workers)
+    summary = assignment(photos.applied(annotations) if photos else annotations, config, outcome)
+    manifest = new_manifest(annotations, config, settings, summary, shards, photos)
+    if not (failed := gates.failures(summary)):
+        to.commit(manifest.to_json())
+    return _result(manifest, failed, up_to_date=False)
+
+
+def _result(manifest: Manifest, failed: list[str], up_to_date: bool) -> Encoded:
+    return Encoded(
+        **asdict(manifest.summary),
+        shards=0 if failed and not up_to_date else len(manifest.shards),
+        up_to_date=up_to_date,
+        bad_images=manifest.photos.left_out if manifest.photos else [],
+        failed=failed,
+    )
