@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -23,6 +23,8 @@ from anchorprep.arrays import (
     positions,
 )
 
+Exif = Literal["apply", "ignore"]
+
 NOT_SELECTED = "class_not_selected"
 
 
@@ -38,8 +40,19 @@ class ReadOptions(Struct, frozen=True):
     split: str | None = None
     voc_origin: int | None = None
     difficult: bool = False  # train on VOC's difficult boxes
+    crowd: bool = False  # train on COCO's crowd boxes
+    exif: Exif | None = None  # "ignore" if the boxes were drawn on the pixels as they are stored
     force: bool = False
     has_other_sources: bool = False
+
+
+class PhotoFault(NamedTuple):
+    """Why an image has no usable photo."""
+
+    reason: str  # under which its boxes are skipped
+    cause: str  # in words that are the same for all the photos with this fault
+    file: str  # with any detail that is its own
+    is_ambiguous: bool = False  # several files could be the photo
 
 
 class Source(Struct, frozen=True):
@@ -49,7 +62,8 @@ class Source(Struct, frozen=True):
     category_ids: dict[str, int | str]  # class name → the source's own id
     files: list[str]  # every file that the source consists of
     declares_classes: bool  # it lists them, whether or not each has boxes
-    find_photos: Callable[[], list[str | None]] = list  # the path of each image that is kept, if it is at hand
+    find_photos: Callable[[], list[str | PhotoFault]] = list  # for each image that is kept
+    has_photos: Callable[[], bool] = bool  # a quick look, which does not settle the rule
 
 
 class Skipped(Struct, frozen=True):
@@ -135,6 +149,7 @@ class Annotations(Rows, frozen=True):
     skipped: Skipped
     repaired: dict[str, int]  # reason → boxes
     warnings: tuple[str, ...]
+    notes: tuple[str, ...]
     options: ReadOptions  # with which they were read
 
     def __repr__(self) -> str:
@@ -149,7 +164,8 @@ class Annotations(Rows, frozen=True):
     def files(self) -> Iterator[str]:
         return (file for source in self.sources for file in source.files)
 
-    def photo_paths(self) -> list[str | None]:
+    def photo_paths(self) -> list[str | PhotoFault]:
+        """Each image's photo, or why it has none."""
         return [path for source in self.sources for path in source.find_photos()]
 
     def without_boxes(self, is_gone: Mask, reasons: Texts) -> "Annotations":
@@ -210,5 +226,6 @@ class Annotations(Rows, frozen=True):
             sources=tuple(source for part in parts for source in part.sources),
             skipped=Skipped(**joined([part.skipped for part in parts], Skipped.__struct_fields__)),
             repaired=dict(sorted(sum((Counter(part.repaired) for part in parts), Counter[str]()).items())),
+            notes=tuple(note for part in parts for note in part.notes),
             warnings=tuple(warning for part in parts for warning in part.warnings),
         )

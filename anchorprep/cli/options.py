@@ -136,6 +136,7 @@ class ReadingOptions:
         )
         annotations = read_sources(sources, options, workers)
         tell("warning", *annotations.warnings)
+        tell("note", *annotations.notes)
         faults = list(islice(annotations.skipped.faults(), _SKIPS_NAMED + 1))
         tell("skipped", *faults[:_SKIPS_NAMED])
         if len(faults) > _SKIPS_NAMED:

@@ -11,7 +11,7 @@ from anchorprep.cli.options import AsJson, Folder, Overwrite, output_option
 from anchorprep.cli.outputs import PLOT, Output, plot_format, require_no_input, require_own_kind
 from anchorprep.names import printable
 from anchorprep.photos.decode import decode_photo, photo_bytes
-from anchorprep.photos.find import ImageIndex, require_images_folder
+from anchorprep.photos.find import PhotoSearch, require_images_folder
 from anchorprep.photos.resize import paint
 from anchorprep.report import drawing, plots
 from anchorprep.runtime import storage
@@ -63,9 +63,8 @@ def run(
 
 
 def _find_photo(folder: str, file_name: str, images: str | None) -> str | None:
-    nearby = [storage.join(base, name) for base in (".", storage.parent(folder)) for name in ("images", "JPEGImages")]
-    index = ImageIndex([images], images) if images else ImageIndex(nearby, ".")
-    return index.find_one(file_name) if file_name else None
+    (photo,) = PhotoSearch(images, ".").find([file_name])
+    return photo if isinstance(photo, str) else None
 
 
 def _lines(result: Shown, file: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from anchorprep.detector.placement import Window
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
 from anchorprep.photos.decode import decode_photo, photo_bytes
-from anchorprep.photos.find import ImageIndex, require_images_folder
+from anchorprep.photos.find import PhotoSearch, require_images_folder
 from anchorprep.photos.resize import paint
 from anchorprep.runtime import storage
 from anchorprep.shards.images import decode_mirrored, decode_picture
@@ -43,8 +43,8 @@ class InFolder:
     def __init__(self, folder: str, columns: Mapping[str, Array]) -> None:
         require_images_folder(folder)
         self._names, self._sizes = columns["file_name"], np.stack([columns["width"], columns["height"]], axis=1)
-        self._paths = ImageIndex([folder], folder).find_each(self._names, columns["image_id"])
-        if missing := [name for name, path in zip(self._names, self._paths) if path is None]:
+        self._paths = PhotoSearch(folder).find(self._names.tolist())
+        if missing := [name for name, path in zip(self._names, self._paths) if not isinstance(path, str)]:
             raise InputError(f"{folder}: has no photo, or several, for {some_of(missing)}")
 
     def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:

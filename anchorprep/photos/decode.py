@@ -10,7 +10,7 @@ from anchorprep import limits
 from anchorprep.arrays import Array
 from anchorprep.detector.placement import Size, size_text
 from anchorprep.errors import InputError
-from anchorprep.photos.headers import QUARTER_TURNS, displayed_size, open_image, orientation_of
+from anchorprep.photos.headers import QUARTER_TURNS, open_image, read_header
 from anchorprep.photos.resize import scaled
 from anchorprep.runtime import storage
 
@@ -40,7 +40,7 @@ class Photo(NamedTuple):
 
 
 def photo_bytes(path: str | None, name: str) -> bytes:
-    if path is None or not storage.is_file(path):
+    if not isinstance(path, str) or not storage.is_file(path):
         raise BadPhoto(f"{name or 'an image without a name'}: found no such photo, or several", "no_image")
     if storage.size(path) > limits.PHOTO_FILE_BYTES:
         raise BadPhoto(f"{path}: over the limit of {limits.PHOTO_FILE_BYTES // limits.MIB} MiB", "image_too_large")
@@ -50,9 +50,9 @@ def photo_bytes(path: str | None, name: str) -> bytes:
 def decode_photo(data: bytes, name: str, annotated: Size | None, size: Size) -> Photo:
     """Scaled to `size`. A photo that is not of the `annotated` size is refused."""
     try:
-        image = open_image(io.BytesIO(data), name)
-        _require_size(displayed_size(image), annotated, name)
-        orientation = orientation_of(image)
+        header, image = read_header(io.BytesIO(data), name), open_image(io.BytesIO(data), name)
+        _require_size(header.size("apply"), annotated, name)
+        orientation = 1 if header.format == "TIFF" else header.orientation
         lying = size[::-1] if orientation in QUARTER_TURNS else size  # before it is turned upright
         drafted = image.draft("RGB", lying)  # a large JPEG is decoded at down to an eighth of its size
         small = scaled(_in_rgb(image), lying, drafted and drafted[1][2:])

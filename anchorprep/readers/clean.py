@@ -1,6 +1,6 @@
 """The step that all formats share: validate, clip and count, so that every box is kept or has a reason."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,6 @@ from anchorprep.annotations import Annotations, ReadOptions, Skipped
 from anchorprep.arrays import Floats, Indices, Integers, Mask, digests, stable_order, texts
 from anchorprep.errors import InputError
 from anchorprep.names import path_text, some_of
-from anchorprep.photos.headers import image_sizes
 from anchorprep.readers.classes import class_indices
 from anchorprep.readers.parsed import Parsed, Skip
 from anchorprep.runtime.workers import Workers
@@ -83,10 +82,13 @@ def clean(parsed: Parsed, position: int, known: Sequence[str], options: ReadOpti
         box_ignored=parsed.ignored[rows],
         corners=corners,
         classes=classes,
-        sources=(replace(parsed.source, find_photos=_photo_finder(parsed, sized)),),
+        sources=(
+            replace(parsed.source, find_photos=partial(parsed.photos.of, sized), has_photos=parsed.photos.has_any),
+        ),
         skipped=skipped,
         repaired={reason: count for reason, count in repaired.items() if count},
         warnings=warnings,
+        notes=parsed.notes,
         options=options,
     )
 
@@ -102,15 +104,10 @@ def _fill_sizes(parsed: Parsed, options: ReadOptions, workers: Workers) -> Mask:
     if options.image_size:
         parsed.size[:, missing] = np.array(options.image_size)[:, None]
     elif missing.any():
-        parsed.size[:, missing] = image_sizes(_photo_finder(parsed, missing)(), workers)
+        from anchorprep.photos.headers import photo_sizes
+
+        parsed.size[:, missing] = photo_sizes(parsed.photos.of(missing), options.exif, workers)
     return np.asarray(missing)
-
-
-def _photo_finder(parsed: Parsed, images: Mask) -> Callable[[], list[str | None]]:
-    if parsed.photo is not None:
-        return parsed.photo[images].tolist
-    names = parsed.file_name[images]
-    return partial(parsed.pictures.find_each, names, names if parsed.label_file is None else parsed.label_file[images])
 
 
 def _inspect(parsed: Parsed, sized: Mask, selected: Mask) -> tuple[Integers, Floats, Integers]:

@@ -14,11 +14,11 @@ from anchorprep.annotations import ReadOptions, Source
 from anchorprep.arrays import Array, Floats, Growing, run_heads, texts
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
-from anchorprep.photos.find import ImageIndex
+from anchorprep.photos.find import PhotoSearch
 from anchorprep.readers.coco_pieces import decode_pieces, sample_of
 from anchorprep.readers.coco_records import NO_ID, Id, Tables, convert_tables
 from anchorprep.readers.foreign import WHAT_IS_READ
-from anchorprep.readers.parsed import Claim, Parsed, Skip, distinct_names
+from anchorprep.readers.parsed import Claim, Parsed, Skip, SourcePhotos, distinct_names
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
@@ -50,13 +50,11 @@ def parse_folder(folder: str, files: list[str], claim: Claim, options: ReadOptio
 
 
 def parse_file(path: str, options: ReadOptions, workers: Workers) -> Parsed:
-    folder = storage.parent(path)
-    # COCO keeps annotations/instances_val2017.json beside val2017/.
-    split = os.path.basename(path).partition(".")[0].rpartition("_")[2]
-    nearby = [storage.join(folder, name) for name in ("images", "../images", f"../{split or 'images'}")]
-    pictures = ImageIndex([options.images], options.images) if options.images else ImageIndex(nearby, folder)
+    search = PhotoSearch(options.images, storage.parent(path), path)
     with storage.naming(path):
-        return _join(path, decode_pieces(path, workers), pictures, min(storage.size(path) // _BYTES_PER_BOX, 1 << 24))
+        return _join(
+            path, decode_pieces(path, workers), search, options, min(storage.size(path) // _BYTES_PER_BOX, 1 << 24)
+        )
 
 
 def parse_coco_object(dataset: Any, options: ReadOptions) -> Parsed:
@@ -65,12 +63,14 @@ def parse_coco_object(dataset: Any, options: ReadOptions) -> Parsed:
         tables = convert_tables(dataset)
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: not COCO annotations: {error}") from None
-    parsed = _join(name, [tables], ImageIndex([options.images] if options.images else [], options.images))
+    parsed = _join(name, [tables], PhotoSearch(options.images), options)
     parsed.source.files.clear()
     return parsed
 
 
-def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex, likely_boxes: int = 0) -> Parsed:
+def _join(
+    path: str, stream: Iterable[Tables], search: PhotoSearch, options: ReadOptions, likely_boxes: int = 0
+) -> Parsed:
     pieces = []
     kinds = (((), np.int64), ((), bool), ((), bool), ((), bool), ((4,), np.float64))
     columns = [Growing(np.empty((*shape, likely_boxes), dtype)) for shape, dtype in kinds]
@@ -102,7 +102,7 @@ def _join(path: str, stream: Iterable[Tables], pictures: ImageIndex, likely_boxe
     return Parsed(
         source=Source(path, "coco", None, dict(zip(class_names, categories)), [path], declares_classes=True),
         class_names=class_names,
-        pictures=pictures,
+        photos=SourcePhotos(search, file_name.tolist()),
         image_id=texts(list(map(str, ids))),
         file_name=file_name,
         label_file=None,

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from itertools import compress
 from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from anchorprep.annotations import Source
+from anchorprep.annotations import PhotoFault, Source
 from anchorprep.arrays import Corners, Floats, Indices, Integers, Mask, Texts
 from anchorprep.names import canonical
-from anchorprep.photos.find import ImageIndex
+from anchorprep.photos.find import PhotoSearch
 
 
 class Claim(NamedTuple):
@@ -38,13 +39,35 @@ class Skip(IntEnum):
     DUPLICATE = 11
 
 
+class SourcePhotos:
+    """A source's photos. Unless its reader has `found` them already, they are sought once, when first needed."""
+
+    def __init__(
+        self,
+        search: PhotoSearch,
+        names: list[str],
+        label_folders: Sequence[str] = (),
+        found: list[str | PhotoFault] | None = None,
+    ) -> None:
+        self._search, self._names, self._label_folders, self._found = search, names, label_folders, found
+
+    def of(self, images: Mask) -> list[str | PhotoFault]:
+        if self._found is None:
+            self._found = self._search.find(self._names, self._label_folders)
+        return list(compress(self._found, images))
+
+    def has_any(self) -> bool:
+        if self._found is None:
+            return self._search.has_any(self._names)
+        return any(isinstance(photo, str) for photo in self._found)
+
+
 class Parsed(Struct, kw_only=True):
     """One source as written: I images and N boxes, in any order and not yet validated."""
 
     source: Source
     class_names: list[str]
-    pictures: ImageIndex  # where to look for photos
-    photo: Texts | None = None  # (I,) each image's path or None, if the format has paired them already
+    photos: SourcePhotos
 
     image_id: Texts  # (I,) str
     file_name: Texts  # (I,) str
@@ -61,6 +84,7 @@ class Parsed(Struct, kw_only=True):
     skip: Integers  # (N,) uint8: a Skip that only the format can tell
     repaired: dict[str, Mask] = {}  # reason → (N,) bool
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def number(value: Any) -> float:

@@ -110,9 +110,9 @@ def _require_unread(parsed: Parsed, read_through: dict[str, str]) -> None:
     """Note which source each annotation file is read through, and refuse one that an earlier source has."""
     source = parsed.source
     if parsed.label_file is None:
-        files = [_real_path(path) for path in source.files]
+        files = [storage.real_path(path) for path in source.files]
     else:  # label files with the same content may be links to one file, so only their folders are resolved
-        real_folder = cache(_real_path)
+        real_folder = cache(storage.real_path)
         files = [f"{real_folder(folder)}/{name}" for folder, name in map(os.path.split, parsed.label_file)]
     if twice := next((file for file in files if file in read_through), None):
         raise InputError(
@@ -120,10 +120,6 @@ def _require_unread(parsed: Parsed, read_through: dict[str, str]) -> None:
             "twice; give each once"
         )
     read_through.update(dict.fromkeys(files, source.path))
-
-
-def _real_path(path: str) -> str:
-    return storage.absolute(path) if storage.is_remote(path) else os.path.realpath(path)
 
 
 def _case_twins(classes: Sequence[str]) -> list[str]:

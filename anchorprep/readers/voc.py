@@ -1,8 +1,9 @@
 """Pascal VOC: a folder of XML files, or a split list that picks some of them."""
 
+import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -12,13 +13,13 @@ from lxml import etree
 from msgspec import Struct
 
 from anchorprep import limits
-from anchorprep.annotations import ReadOptions, Source
+from anchorprep.annotations import PhotoFault, ReadOptions, Source
 from anchorprep.arrays import Array, Corners, Counts, Floats, Mask, joined, offsets_of, owners, positions, ranges, texts
 from anchorprep.errors import InputError
 from anchorprep.names import canonical, path_text, some_of
-from anchorprep.photos.find import ImageIndex, is_image, stem
+from anchorprep.photos.find import PhotoSearch, is_image, stem
 from anchorprep.readers import foreign
-from anchorprep.readers.parsed import Claim, Parsed, Skip, is_set, is_turned, numbers
+from anchorprep.readers.parsed import Claim, Parsed, Skip, SourcePhotos, is_set, is_turned, numbers
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
@@ -95,15 +96,19 @@ def _parse(
 
     boxes, counts = ranges(offsets_of(counts)[images], counts[images]), counts[images]
     position = positions(counts)
-    beside = [storage.join(folder, name) for name in (".", "../JPEGImages", "../images")]
-    pictures = ImageIndex([options.images] if options.images else beside)
+    search = PhotoSearch(options.images, source if lines is None else folder, source)
+    declared = [declared[row].replace("\\", "/").rpartition("/")[2] for row in images.tolist()]
+    own_names = [
+        posixpath.basename(ids[row]) + (name[len(stem(name)) :] or ".jpg")
+        for row, name in zip(images.tolist(), declared)
+    ]
     disagreement = f"{source}: its corners look 0-based, but are read as 1-based; see --voc-origin"
     parsed = Parsed(
         source=Source(source, "voc", origin, {}, [source, *paths, *siblings], declares_classes=False),
         class_names=list(classes),
-        pictures=pictures,
+        photos=SourcePhotos(search, own_names),
         image_id=texts(ids)[images],
-        file_name=texts([_file_name(declared[row], ids[row], pictures) for row in images.tolist()]),
+        file_name=texts(own_names),
         label_file=texts(paths)[images],
         size=size[:, images],
         box_image=owners(counts),
@@ -115,7 +120,7 @@ def _parse(
         skip=rotated[boxes] * np.uint8(Skip.ROTATED),
         warnings=(disagreement,) if origin > found else (),
     )
-    merge_by_photo(parsed)
+    _with_photos(parsed, declared, search)
     return parsed
 
 
@@ -141,15 +146,6 @@ def _origin(corners: Corners, size: Floats, rotated: Mask) -> int:
     is_on_image = (high > low) & (high > 0) & ~((low >= size) & (size > 0))
     valid = corners[:, np.isfinite(corners).all(axis=0) & is_on_image.all(axis=0) & ~rotated]
     return 0 if (valid[:2] < 1).any() or 2 * np.count_nonzero(valid % 1) > valid.size else 1
-
-
-def _file_name(declared: str, image_id: str, pictures: ImageIndex) -> str:
-    """<filename> is often stale, and the devkit goes by the XML's own name. The images at hand settle any doubt."""
-    own, declared = image_id.rpartition("/")[2], declared.replace("\\", "/").rpartition("/")[2]
-    if declared.rpartition(".")[0] == own and is_image(declared):
-        return declared
-    found = pictures.find(f"{own}.jpg") or pictures.find(declared)
-    return path_text(found[0].rpartition("/")[2]) if found else own + (declared[len(stem(declared)) :] or ".jpg")
 
 
 def _listed(path: str, lines: list[str], ids: list[str], folder: str) -> Array:
@@ -260,37 +256,69 @@ def _root(path: str, parser: Any) -> Any:
     return root
 
 
-def merge_by_photo(parsed: Parsed) -> None:
-    """Files that agree on a photo's name and size, and share no class, are one image if one photo serves them all."""
-    by_name = defaultdict(list)
-    for image, name in enumerate(parsed.file_name.tolist()):
-        by_name[name].append(image)
-    if len(by_name) == len(parsed.file_name):
+def _with_photos(parsed: Parsed, declared: list[str], search: PhotoSearch) -> None:
+    """Settle the file names where the XML files leave them in doubt, which takes the photos.
+
+    For 0001.xml, the photo is 0001.jpg if that exists, as in the devkit. <filename> is often stale, and comes second.
+    """
+    own_names, folders = parsed.file_name.tolist(), [image_id.rpartition("/")[0] for image_id in parsed.image_id]
+    doubtful = [row for row, name in enumerate(own_names) if name != declared[row]]
+    names, found = own_names.copy(), search.find(own_names, folders) if doubtful else None
+    if found and (unfound := [row for row in doubtful if declared[row] and not isinstance(found[row], str)]):
+        for row in unfound:
+            names[row] = declared[row]
+        found = search.find(names, folders)
+
+    if groups := list(_files_by_class(parsed, names)):
+        found = found or search.find(names, folders)
+        for row in (row for group in groups if not any(isinstance(found[row], str) for row in group) for row in group):
+            folders[row] = ""  # a folder for each class, none of which has a photo of its own
+        found = search.find(names, folders)
+        _merge(parsed, groups, names, found)
+
+    if found:
+        uses = Counter(photo for row, photo in enumerate(found) if row not in parsed.same_photo)
+        for row in doubtful:
+            if (
+                isinstance(photo := found[row], str)
+                and uses[photo] > 1
+                and names[row] != own_names[row]
+                and row not in parsed.same_photo
+            ):
+                found[row] = PhotoFault("no_image", "missing, and <filename> names another's photo", own_names[row])
+            elif isinstance(photo, str):
+                parsed.file_name[row] = path_text(posixpath.basename(photo))
+    parsed.photos = SourcePhotos(search, names, folders, found)
+
+
+def _files_by_class(parsed: Parsed, names: list[str]) -> Iterator[list[int]]:
+    """Some sets have an XML file for each class of a photo: files that agree on name and size, and share no class."""
+    if len(set(names)) == len(names):
         return
-    starts, merged, doubtful = parsed.box_image.searchsorted(range(len(parsed.file_name) + 1)), [], []
-    for name, images in by_name.items():
-        classes = [
-            kind for image in images for kind in set(parsed.box_class[starts[image] : starts[image + 1]].tolist())
-        ]
-        sizes = {parsed.size[:, image].tobytes() for image in images}
-        if len(images) < 2 or len(sizes) > 1 or len(set(classes)) < len(classes):
-            continue
-        folders = {parsed.image_id[image].rpartition("/")[0].rpartition("/")[2] for image in images}
-        photos = parsed.pictures.find(name)
-        if not photos:
-            doubtful.append(name)
-        elif len(photos) == 1 and _serves_all(photos[0], folders):
-            parsed.same_photo |= dict.fromkeys(images[1:], images[0])
-            merged.append(name)
+    by_name = defaultdict(list)
+    for row, name in enumerate(names):
+        by_name[name].append(row)
+    starts = parsed.box_image.searchsorted(range(len(names) + 1))
+    for rows in by_name.values():
+        classes = [kind for row in rows for kind in set(parsed.box_class[starts[row] : starts[row + 1]].tolist())]
+        sizes = {parsed.size[:, row].tobytes() for row in rows}
+        if len(rows) > 1 and len(sizes) == 1 and len(set(classes)) == len(classes):
+            yield rows
+
+
+def _merge(parsed: Parsed, groups: list[list[int]], names: list[str], found: list[str | PhotoFault]) -> None:
+    """Read apart, each of a photo's files would teach the others' objects as background."""
+    merged, apart = [], []
+    for first, *others in groups:
+        if not any(isinstance(found[row], str) for row in (first, *others)):
+            apart.append(names[first])
+        elif all(found[row] == found[first] for row in others):
+            parsed.same_photo |= dict.fromkeys(others, first)
+            merged.append(names[first])
     if merged:
         parsed.warnings += (f"{parsed.source.path}: merged the several XML files of {some_of(merged)}",)
-    if doubtful:
+    if apart:
         parsed.warnings += (
-            f"{parsed.source.path}: several XML files name {some_of(doubtful)}, and are read as separate images; "
+            f"{parsed.source.path}: several XML files name {some_of(apart)}, and are read as separate images; "
             "if they share a photo, pass --images DIR so that they are merged",
         )
-
-
-def _serves_all(photo: str, folders: set[str]) -> bool:
-    """A photo within one of several folders of XML files is that folder's own."""
-    return len(folders) == 1 or folders.isdisjoint(photo.split("/"))

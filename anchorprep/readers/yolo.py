@@ -10,15 +10,14 @@ import numpy as np
 from msgspec import Struct
 
 from anchorprep import limits
-from anchorprep.annotations import ReadOptions, Source
+from anchorprep.annotations import PhotoFault, ReadOptions, Source
 from anchorprep.arrays import Corners, Counts, Indices, Integers, Mask, joined, owners, positions, texts
 from anchorprep.errors import InputError
 from anchorprep.names import path_text
-from anchorprep.photos.find import ImageIndex
-from anchorprep.photos.headers import image_sizes
+from anchorprep.photos.find import PhotoSearch
 from anchorprep.readers import foreign
 from anchorprep.readers.classes import numbers_index_classes
-from anchorprep.readers.parsed import Claim, Parsed, Skip, distinct_names, enclosing_corners, numbers
+from anchorprep.readers.parsed import Claim, Parsed, Skip, SourcePhotos, distinct_names, enclosing_corners, numbers
 from anchorprep.readers.yolo_files import Listing, data_file_listing, folder_entries, is_text, label_files, list_listing
 from anchorprep.readers.yolo_names import names_near
 from anchorprep.runtime import storage
@@ -77,7 +76,9 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
     if options.image_size:
         size = np.where(orphan, np.nan, np.array(options.image_size)[:, None])
     else:
-        size = image_sizes(images, workers)
+        from anchorprep.photos.headers import photo_sizes
+
+        size = photo_sizes(images, options.exif, workers)
     corners *= np.tile(size, (2, 1)).repeat(counts, axis=1)
     file_names = _relative([image or f"{str(label)[:-4]}.jpg" for image, label in entries], ~orphan)
     stems = [name.rpartition(".")[0] for name in file_names]
@@ -88,8 +89,14 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
             source, "yolo", None, {name: index for index, name in enumerate(names)}, files, bool(listing.names.names)
         ),
         class_names=names,
-        pictures=ImageIndex([]),
-        photo=texts(images),
+        photos=SourcePhotos(
+            PhotoSearch(None),
+            file_names,
+            found=[
+                image or PhotoFault("no_image", "missing beside their labels", name)
+                for image, name in zip(images, file_names)
+            ],
+        ),
         image_id=texts([stem if namesakes[stem] == 1 else name for stem, name in zip(stems, file_names)]),
         file_name=texts(file_names),
         label_file=texts([label or image for image, label in entries]),

@@ -12,10 +12,10 @@ from typing import Any
 from msgspec import Struct
 
 from anchorprep import limits
-from anchorprep.annotations import ReadOptions
+from anchorprep.annotations import PhotoFault, ReadOptions
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
-from anchorprep.photos.find import ImageIndex, is_image, stem
+from anchorprep.photos.find import LABEL_FOLDERS, PhotoSearch, describe_faults, is_image, stem
 from anchorprep.readers.parsed import number
 from anchorprep.readers.yolo_names import Names, PathFinder, data_yaml, is_names_file, names_near, stated_names
 from anchorprep.runtime import storage
@@ -111,10 +111,13 @@ def _add_list(listing: Listing, path: str, root: str | None, options: ReadOption
         folder: finder.find(folder, partial(folders.has_any, images), may_vanish=True)
         for folder, images in by_folder.items()
     }
-    elsewhere, gone = ImageIndex([options.images] if options.images else []), []
-    for folder, name in listed:
-        image, label = folders.entry(place, name) if (place := places[folder]) else (None, None)
-        if (image := image or elsewhere.find_one(name, f"{folder}/{name}")) or label:
+    entries = [folders.entry(place, name) if (place := places[folder]) else (None, None) for folder, name in listed]
+    if not all(image for image, _ in entries):
+        found = _listed_photos(listed, places, options, path)
+        entries = [(image or photo, label) for (image, label), photo in zip(entries, found)]
+    gone = []
+    for (folder, name), (image, label) in zip(listed, entries):
+        if image or label:
             listing.entries.append((image, label))
         else:
             gone.append(posixpath.join(folder, name))
@@ -128,6 +131,28 @@ def _add_list(listing: Listing, path: str, root: str | None, options: ReadOption
         listing.warnings.append(
             f"{path}: listed images that are gone, with their labels: {len(gone):,} ({some_of(gone)})"
         )
+
+
+def _listed_photos(
+    listed: list[tuple[str, str]], places: dict[str, str | None], options: ReadOptions, path: str
+) -> list[str | None]:
+    """For a list whose photos are in --images, or else in their own folders under another suffix."""
+    if options.images:
+        found = PhotoSearch(options.images, source=path).find(
+            [name for _, name in listed], [folder for folder, _ in listed]
+        )
+        return [photo if isinstance(photo, str) else None for photo in found]
+    by_folder = defaultdict(list)
+    for folder, name in listed:
+        by_folder[places[folder]].append(name)
+    photos = {
+        (place, name): photo
+        for place, names in by_folder.items()
+        if place and storage.is_folder(place)
+        for name, photo in zip(names, PhotoSearch(place).find(names))
+        if isinstance(photo, str) and _folder_of(photo) == place
+    }
+    return [photos.get((places[folder] or "", name)) for folder, name in listed]
 
 
 def _listed_images(path: str) -> list[tuple[str, str]]:
@@ -194,10 +219,12 @@ def folder_entries(folder: str, files: list[str], options: ReadOptions, is_liste
         images, labels, label_of = _paired(
             paths + [f"{twin}/{name}" for twin in _twins(folder) for name in storage.walk(twin)]
         )
-    if options.images:
-        images = [storage.join(options.images, name) for name in filter(is_image, storage.walk(options.images))]
-    if options.images or not label_of:  # the latter: folders of other names
-        label_of = _labels_elsewhere(ImageIndex([options.images or folder]), labels, folder)
+    if labels and (options.images or not label_of):  # the latter: folders of other names
+        label_of = _labels_elsewhere(list(labels.values()), folder, options)
+        holders = [options.images] if options.images else set(map(_folder_of, label_of))
+        images = sorted({storage.join(each, name) for each in holders for name in storage.walk(each) if is_image(name)})
+    elif options.images:
+        images = []
 
     beside = set(map(_folder_of, label_of))
     trees = {_images_tree(image) for image, label in label_of.items() if _in_labels_folder(image) == label[:-4]} - {""}
@@ -220,24 +247,28 @@ def _images_tree(image: str) -> str:
 
 
 def _paired(paths: list[str]) -> tuple[list[str], dict[str, str], dict[str, str]]:
-    """The images; the label files, by their path less the suffix; and image → label where the paths agree."""
+    """The images; the label files, by their path less the suffix; and image → label where the paths agree.
+
+    An image in a folder of labels is passed over here, as it may be a mask.
+    """
     images = sorted(filter(is_image, paths))
     labels = {path[:-4]: path for path in sorted(paths, reverse=True) if _may_be_label(path)}
     found = ((image, labels.get(_in_labels_folder(image)) or labels.get(stem(image))) for image in images)
-    return images, labels, {image: label for image, label in found if label}
+    return images, labels, {image: label for image, label in found if label and not _is_for_labels(_folder_of(image))}
 
 
-def _labels_elsewhere(index: ImageIndex, labels: dict[str, str], folder: str) -> dict[str, str]:
-    """Image → label, by name. Folders decide only between namesakes."""
-    label_of: dict[str, str] = {}
-    for key, label in labels.items():
-        images = index.find(f"{posixpath.basename(key)}.jpg", near=key.removeprefix(posixpath.dirname(folder)))
-        if len(set(map(_folder_of, images))) > 1:
-            raise InputError(f"{label}: may belong to {images[0]} or to {images[-1]}; point --images at one folder")
-        for image in images:
-            if label_of.setdefault(image, label) != label:
-                raise InputError(f"{image}: has two label files, {label_of[image]} and {label}; pass one's folder")
-    return label_of
+@lru_cache(maxsize=1024)
+def _is_for_labels(folder: str) -> bool:
+    return labels_folder(folder) == folder and not LABEL_FOLDERS.isdisjoint(folder.lower().split("/")[-2:])
+
+
+def _labels_elsewhere(labels: list[str], folder: str, options: ReadOptions) -> dict[str, str]:
+    """Image → label, by the rule that finds any format's photos."""
+    folders, names = zip(*(posixpath.split(label[:-4]) for label in labels))
+    found = PhotoSearch(options.images, folder, folder).find(names, folders)
+    if twice := describe_faults(each for each in found if isinstance(each, PhotoFault) and each.is_ambiguous):
+        raise InputError(f"{folder}: cannot tell which photos the labels belong to: {'; '.join(twice)}")
+    return {image: label for image, label in zip(found, labels) if isinstance(image, str)}
 
 
 def _may_be_label(path: str) -> bool:

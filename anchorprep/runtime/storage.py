@@ -98,7 +98,14 @@ def walk(folder: str) -> list[str]:
     return sorted(name for name in names if not any(map(is_litter, name.split("/"))))
 
 
-def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+def files_below(folder: str) -> Iterator[str]:
+    """The same in any order, as they are met. A folder that this user may not read is passed over."""
+    return iter(walk(folder)) if is_remote(folder) else _walk_local(folder, "", (), only_readable=True)
+
+
+def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...], only_readable: bool = False) -> Iterator[str]:
+    if only_readable and not os.access(folder, os.R_OK | os.X_OK):
+        return
     real = os.path.realpath(folder)
     if any(f"{ancestor}/".startswith(f"{real.rstrip('/')}/") for ancestor in ancestors):
         return
@@ -106,7 +113,7 @@ def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterato
         entries = [entry for entry in listing if not is_litter(entry.name)]
     for entry in entries:
         if entry.is_dir():
-            yield from _walk_local(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+            yield from _walk_local(entry.path, f"{prefix}{entry.name}/", (*ancestors, real), only_readable)
         else:
             yield prefix + entry.name
 
@@ -203,3 +210,7 @@ def remove(path: str) -> None:
         s3.remove(absolute(path))
     else:
         os.remove(path)
+
+
+def real_path(path: str) -> str:
+    return absolute(path) if is_remote(path) else os.path.realpath(path)

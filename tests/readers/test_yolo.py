@@ -103,7 +103,7 @@ def test_images_elsewhere_or_nowhere():
     assert_reads("yolo", images_folder="pictures")
     assert read("yolo", image_size="400x300").box_xyxy[0].round(3).tolist() == [8, 12, 108, 92]
     shutil.copytree("pictures/all", "pictures/again")
-    assert_refused("yolo", "may belong to", images="pictures")
+    assert_refused("yolo", "found twice, in .*pictures", images="pictures")
 
 
 @pytest.mark.parametrize(
