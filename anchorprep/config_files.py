@@ -18,7 +18,7 @@ from anchorprep.detector.rules import validate
 from anchorprep.detector.yaml_form import parse_config, preset_names, preset_path
 from anchorprep.errors import InputError, not_utf8
 from anchorprep.runtime import storage, yaml_text
-from anchorprep.shards.manifest import MANIFEST, Header, read_stored
+from anchorprep.shards.manifest import MANIFEST, ManifestHead, read_stored
 from anchorprep.trainers.base import ModelFile, Needs, Paste
 
 ConfigLike = str | os.PathLike[str] | Config
@@ -142,7 +142,8 @@ def with_sources(config: Config, annotations: Annotations) -> Config:
     has_voc = any(source.voc_origin is not None for source in annotations.sources)
     origin = annotations.voc_origin if has_voc else config.voc_origin
     subset = annotations.options.subset or config.subset
-    return replace(config, classes=annotations.classes, subset=subset, voc_origin=origin)
+    exif = annotations.options.exif or config.exif
+    return replace(config, classes=annotations.classes, subset=subset, voc_origin=origin, exif=exif)
 
 
 def _read(name: str, strides: tuple[int, ...] | None, is_original_darknet: bool) -> Detector:
@@ -154,7 +155,7 @@ def _read(name: str, strides: tuple[int, ...] | None, is_original_darknet: bool)
     manifest = storage.join(name, MANIFEST)
     if not storage.is_file(manifest):
         raise InputError(f"{name}: not a file, an encoded folder or a preset ({', '.join(presets)})")
-    return Detector(read_stored(name, Header).config, (manifest,))
+    return Detector(read_stored(name, ManifestHead).config, (manifest,))
 
 
 def _read_file(path: str, strides: tuple[int, ...] | None, is_original_darknet: bool) -> Detector:

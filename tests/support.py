@@ -133,6 +133,15 @@ def write_photographed(count, suffix=".png"):
     return write_coco(document)
 
 
+def write_deep(tops):
+    """A 16-bit photo in images/ for each top value, with a black half."""
+    Path("images").mkdir(exist_ok=True)
+    sizes = {f"d{n}": (64, 64) for n in range(len(tops))}
+    for stem, top in zip(sizes, tops):
+        Image.fromarray(np.full((64, 2), [0, top], np.uint16).repeat(32, axis=1)).save(f"images/{stem}.png")
+    return write_coco(coco(sizes, [(stem, "ant", 32, 0, 64, 64) for stem in sizes]))
+
+
 def white_box(pixels):
     y, x = np.nonzero(pixels[..., 0] > 180)
     return [x.min(), y.min(), x.max() + 1, y.max() + 1]

@@ -19,7 +19,7 @@ from anchorprep.cli.options import (
     output_option,
     photo_option,
 )
-from anchorprep.config_files import with_sources
+from anchorprep.names import printable
 from anchorprep.report import tables
 from anchorprep.shards.destination import claim
 from anchorprep.shards.encode import Encoded, encode
@@ -70,7 +70,7 @@ def run(
     with claim(folder, overwrite) as destination, working.workers() as workers:  # workers stop before the tidying
         annotations = reading.read(sources, detector.config, workers)
         text.tell("warning", *detector.warnings(annotations))
-        config = with_sources(detector.config, annotations)
+        config = reading.complete(detector.config, annotations)
         result = encode(annotations, config, settings, gates, destination, workers, text.tell)
     result = replace(result, trainer=detector.trainer)
     text.finish(result, as_json, _lines(result, folder), result.failed)
@@ -79,6 +79,8 @@ def run(
 def _lines(result: Encoded, folder: str) -> Iterator[str]:
     yield from text.reading(result)
     yield f"Detector: {tables.detector_text(result, result.trainer)}"
+    if result.photo_folder:
+        yield f"Photos: in {printable(result.photo_folder)}"
     rescued = f"{result.rescued:,} rescued, " if result.rescued else ""
     counts = f"{result.assigned:,} assigned, {rescued}{result.lost:,} lost"
     yield f"Boxes: {counts}; recall {result.recall:.2%}, mean IoU {result.mean_iou:.2%}"

@@ -24,7 +24,7 @@ from anchorprep.cli.options import (
     output_option,
 )
 from anchorprep.cli.outputs import Kind, Output
-from anchorprep.config_files import Detector, with_sources
+from anchorprep.config_files import Detector
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
@@ -114,7 +114,7 @@ def run(
     with working.workers() as workers:
         annotations = reading.read(sources, detector.config, workers)
         outputs.require_no_input(files, annotations.files())
-        config = with_sources(detector.config, annotations)
+        config = reading.complete(detector.config, annotations)
         needs = _needs(annotations, config)
         text.tell("warning", *detector.warnings(annotations, needs if model else None))
         boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, workers)

@@ -8,15 +8,17 @@ from functools import partial
 from itertools import islice
 from typing import Annotated, Literal
 
+from msgspec.structs import replace
 from typer import Argument, BadParameter, Option
 
-from anchorprep.annotations import Annotations, ReadOptions
+from anchorprep.annotations import Annotations, Exif, ReadOptions
 from anchorprep.arguments import fraction
 from anchorprep.check.verdict import Gates
 from anchorprep.cli.text import tell
-from anchorprep.config_files import Detector, load_detector
+from anchorprep.config_files import Detector, load_detector, with_sources
 from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Resize, parse_size
+from anchorprep.detector.rules import validate
 from anchorprep.detector.yaml_form import preset_names
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
@@ -119,6 +121,24 @@ class ReadingOptions:
         str | None, photo_option(metavar="WxH", help="One size for all photos whose size the annotations lack.")
     ] = None
 
+    exif: Annotated[
+        Exif | None, photo_option(help="ignore if the boxes were drawn on the stored pixels, not the turned photo.")
+    ] = None
+    pixel_range: Annotated[
+        str | None, photo_option(metavar="LOW,HIGH", help="The values that become 0 and 255, in photos of over 8 bits.")
+    ] = None
+
+    def complete(self, config: Config, annotations: Annotations) -> Config:
+        """The config with the classes that were read, and with those of these options that configs hold."""
+        config = with_sources(config, annotations)
+        if self.pixel_range is None:
+            return config
+        try:
+            low, high = map(float, self.pixel_range.split(","))
+        except ValueError:
+            raise InputError(f"--pixel-range: {self.pixel_range!r} is not two numbers, such as 0,4095") from None
+        return validate(replace(config, pixel_range=(low, high)), "--pixel-range")
+
     def read(
         self, sources: Sequence[str], config: Config, workers: Workers, allow_new_classes: bool = False
     ) -> Annotations:
@@ -132,6 +152,7 @@ class ReadingOptions:
             split=self.split,
             voc_origin=config.voc_origin if self.voc_origin is None else self.voc_origin,
             difficult=self.difficult,
+            exif=self.exif or config.exif,
             force=self.force,
         )
         annotations = read_sources(sources, options, workers)

@@ -10,14 +10,14 @@ from anchorprep.cli import text
 from anchorprep.cli.options import AsJson, Folder, Overwrite, output_option
 from anchorprep.cli.outputs import PLOT, Output, plot_format, require_no_input, require_own_kind
 from anchorprep.names import printable
-from anchorprep.photos.decode import decode_photo, photo_bytes
+from anchorprep.photos.decode import checked_header, decode_photo, read_photo
 from anchorprep.photos.find import PhotoSearch, require_images_folder
 from anchorprep.photos.resize import paint
 from anchorprep.report import drawing, plots
 from anchorprep.runtime import storage
-from anchorprep.shards.images import decode_picture
+from anchorprep.shards.images import decode_image
 from anchorprep.shards.manifest import read_manifest
-from anchorprep.shards.read import find_image, picture_spans, read_picture
+from anchorprep.shards.read import find_image, image_spans, read_image
 from anchorprep.targets.assigner import Located
 
 EXAMPLES = ["show shards 139 --images val2017 -o targets.png"]
@@ -52,9 +52,12 @@ def run(
     require_own_kind([Output(output, PLOT)], overwrite)
 
     if photo and manifest.photos:
-        pixels = decode_picture(read_picture(photo, *picture_spans(folder, shard)[row].tolist()))
+        pixels = decode_image(read_image(photo, *image_spans(folder, shard)[row].tolist()))
     else:
-        own = decode_photo(photo_bytes(photo, photo), photo, None, window.size).pixels if photo else drawing.BLANK
+        own = drawing.BLANK
+        if photo:
+            data, config = read_photo(photo), manifest.config
+            own = decode_photo(data, photo, checked_header(data, photo, config.exif), window.size, config).pixels
         pixels = paint(own, window, drawing.LIGHT_GREY)
     figure = drawing.draw(file_name or image_id, pixels, Located(image.targets), manifest.classes)
     storage.write_atomic(output, plots.render(figure, file_format))

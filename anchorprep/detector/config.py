@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from anchorprep.annotations import Exif
 from anchorprep.detector.placement import Resize, Resizing
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -82,6 +83,9 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     drop: Drop = Drop()
     anchors: tuple[tuple[Positive, Positive], ...] = ()  # for the levels' masks to choose from
     levels: tuple[Level, ...]  # finest first
+    channels: Annotated[int, Meta(ge=1)] = 3  # of the network's input
+    exif: Exif = "apply"  # whether the boxes were drawn on the turned photo
+    pixel_range: tuple[float, float] | None = None  # the values of a deep photo that become 0 and 255
     fitted: bool = False  # the anchors suit this size and resize mode alone
     voc_origin: Literal[0, 1] | None = None
     classes: tuple[str, ...] | None = None

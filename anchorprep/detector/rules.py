@@ -37,6 +37,8 @@ def _faults(config: Config) -> Iterator[str]:
     if min(config.resizing.size) < 1:
         yield f"`size` {size_text(config.resizing.size)} is outside the limits; each side must be at least 1"
     yield from input_faults(layout, config.resizing.usual_input)
+    if config.pixel_range and not -inf < config.pixel_range[0] < config.pixel_range[1] < inf:
+        yield "`pixel_range` must be two finite numbers, the lower one first"
     yield from _pairing_faults(config, layout)
     yield from _class_faults(config)
 

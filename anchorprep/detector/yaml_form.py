@@ -35,6 +35,8 @@ _SECTIONS: dict[str, tuple[type[msgspec.Struct], ...]] = {
 _FORMS = {
     "size": "write [width, height] in whole pixels, such as [416, 416]",
     "resize": f"choose from {', '.join(RESIZE_MODES)}",
+    "exif": "choose from apply, ignore",
+    "pixel_range": "write the values that become 0 and 255, such as [0, 4095]",
     "classes": "write a list of names, such as [cat, dog], and quote any that holds a colon",
     "anchors": "write pairs of positive numbers in input pixels, such as [[10, 13], [16, 30]]",
     "mask": "write positions among the config's `anchors`, from 0, such as [0, 1, 2]",

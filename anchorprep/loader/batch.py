@@ -16,7 +16,7 @@ from anchorprep.detector.placement import Size, Window
 from anchorprep.errors import InputError
 from anchorprep.loader.encoder import Encoder
 from anchorprep.loader.pixels import PixelSource
-from anchorprep.photos.resize import as_pixels, paint, put_padded, size_of, stacked
+from anchorprep.photos.resize import paint, put_padded, size_of, stacked
 from anchorprep.shards.content import Content
 from anchorprep.targets.result import Status, Targets, drop_reasons
 
@@ -137,8 +137,8 @@ class Draft:
 def _checked(result: Any, boxes_given: int) -> tuple[Array, Floats, Indices]:
     if not isinstance(result, tuple | list) or len(result) != 3:
         raise InputError("`augment` must return pixels, boxes and labels")
-    pixels, boxes = as_pixels(result[0]), as_rows(result[1], 4, "the boxes from `augment`")
+    pixels, boxes = np.asarray(result[0]), as_rows(result[1], 4, "the boxes from `augment`")
     labels = as_indices(result[2], "the labels from `augment`, which are those that it was given,", 0, boxes_given)
-    if pixels.shape[2:] != (3,) or labels.shape != (len(boxes),):
-        raise InputError("`augment` must return (H, W, 3) pixels, and one label for each box")
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or labels.shape != (len(boxes),):
+        raise InputError("`augment` must return (H, W, 3) uint8 pixels, and one label for each box")
     return pixels, boxes.astype(np.float64), labels

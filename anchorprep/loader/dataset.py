@@ -18,8 +18,8 @@ from anchorprep.loader.batch import Augment, Batch, Draft
 from anchorprep.loader.encoder import Encoder
 from anchorprep.loader.epochs import Epoch, Variation
 from anchorprep.loader.pixels import InFolder, InShards, PixelSource
-from anchorprep.photos.decode import as_displayed
-from anchorprep.photos.resize import PAD_COLOUR, as_pixels, paint, size_of, stacked
+from anchorprep.photos.decode import photo_from_memory
+from anchorprep.photos.resize import PAD_COLOUR, paint, size_of, stacked
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import available_cores
 from anchorprep.shards.content import GROUPS, IMAGE_COLUMNS, PER_IMAGE, Content, group_offsets, take_images
@@ -61,7 +61,7 @@ class ShardDataset:
         if self.manifest.photos:
             self._source = InShards(self.folder, self.manifest.shards)
         elif images is not None:
-            self._source = InFolder(storage.absolute(os.fspath(images)), self._columns)
+            self._source = InFolder(storage.absolute(os.fspath(images)), self._columns, self.config)
 
     def _open(self, is_checked: bool) -> None:
         contents = (read_shard(self.folder, self.manifest, shard, is_checked) for shard in self.manifest.shards)
@@ -173,7 +173,7 @@ class ShardDataset:
         With `index`, an image of another size than the annotations state is refused. `size` is the input to scale to.
         But with `resize: shortest`, one that a batch of this data set could have only pads, as it does in the batch.
         """
-        pixels = as_pixels(as_displayed(image) if hasattr(image, "getexif") else image)
+        pixels = photo_from_memory(image, self.config).pixels
         if index is not None:
             index = self._row(index)
             stated = tuple(int(self._columns[side][index]) for side in ("width", "height"))

@@ -6,16 +6,17 @@ from typing import Protocol
 import numpy as np
 
 from anchorprep.arrays import Array, owners
+from anchorprep.detector.config import Config
 from anchorprep.detector.placement import Window
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
-from anchorprep.photos.decode import decode_photo, photo_bytes
+from anchorprep.photos.decode import checked_header, decode_photo, read_photo
 from anchorprep.photos.find import PhotoSearch, require_images_folder
 from anchorprep.photos.resize import paint
 from anchorprep.runtime import storage
-from anchorprep.shards.images import decode_mirrored, decode_picture
+from anchorprep.shards.images import decode_image
 from anchorprep.shards.manifest import Shard
-from anchorprep.shards.read import picture_spans, read_picture
+from anchorprep.shards.read import image_spans, read_image
 
 
 class PixelSource(Protocol):
@@ -30,17 +31,18 @@ class InShards:
     def __init__(self, folder: str, shards: list[Shard]) -> None:
         self._paths = [storage.join(folder, shard.file) for shard in shards]
         self._shard = owners(np.array([shard.rows for shard in shards]))
-        self._spans = np.concatenate([picture_spans(folder, shard) for shard in shards])
+        self._spans = np.concatenate([image_spans(folder, shard) for shard in shards])
 
     def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
-        data = read_picture(self._paths[self._shard[row]], *self._spans[row].tolist())
+        data = read_image(self._paths[self._shard[row]], *self._spans[row].tolist())
         if wanted == stored:
-            return decode_mirrored(data, stored.input_size[0]) if is_mirrored else decode_picture(data)
-        return _seen(paint(decode_picture(data)[stored.area], wanted), is_mirrored)
+            return _seen(decode_image(data), is_mirrored)
+        return _seen(paint(decode_image(data)[stored.area], wanted), is_mirrored)
 
 
 class InFolder:
-    def __init__(self, folder: str, columns: Mapping[str, Array]) -> None:
+    def __init__(self, folder: str, columns: Mapping[str, Array], config: Config) -> None:
+        self._config = config
         require_images_folder(folder)
         self._names, self._sizes = columns["file_name"], np.stack([columns["width"], columns["height"]], axis=1)
         self._paths = PhotoSearch(folder).find(self._names.tolist())
@@ -49,7 +51,10 @@ class InFolder:
 
     def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
         name, (width, height) = self._names[row], self._sizes[row].tolist()
-        photo = decode_photo(photo_bytes(self._paths[row], name), name, (width, height), wanted.size)
+        data = read_photo(self._paths[row])
+        photo = decode_photo(
+            data, name, checked_header(data, name, self._config.exif, (width, height)), wanted.size, self._config
+        )
         return _seen(paint(photo.pixels, wanted), is_mirrored)
 
 

@@ -1,35 +1,41 @@
 """Put an image's pixels where placement puts its boxes."""
 
 from collections.abc import Sequence
-from typing import Any
+from math import sqrt
 
+import cv2
 import numpy as np
-from cykooz_resizer import CropBox, FilterType, ResizeAlg, ResizeOptions, Resizer
-from PIL import Image
 
 from anchorprep.arrays import Array
 from anchorprep.detector.placement import Size, Window
-from anchorprep.errors import InputError
 
 PAD_COLOUR = 114  # YOLO's grey
-_MOST_CHANNELS = 16  # an image with more along its last axis, and few along its first, has its channels first
+
+# Work is spread over photos instead. OpenCV's own threads would also hang a process that is forked after their use.
+cv2.setNumThreads(0)
 
 
-def scaled(image: Image.Image, size: Size, extent: Sequence[float] | None = None) -> Image.Image:
-    """Antialiased and bilinear, as in Pillow but far faster. `extent` is the size of the part to take."""
-    if size == image.size == tuple(extent or size):
-        return image
-    result, part = Image.new(image.mode, size, None), CropBox(0, 0, *(extent or image.size))
-    Resizer().resize_pil(image, result, ResizeOptions(ResizeAlg.convolution(FilterType.bilinear), crop_box=part))
-    return result
+def scaled(pixels: Array, size: Size, extent: Sequence[float] | None = None) -> Array:
+    """Bilinear, and antialiased where it shrinks. `extent` is the size of the part to take, from the top left."""
+    if size == size_of(pixels) == tuple(extent or size):
+        return pixels
+    channels, ratios = pixels.shape[2:], np.divide(extent or size_of(pixels), size)
+    # Average whole blocks of pixels, which leaves a ratio under 2 on each axis.
+    if (blocks := np.maximum(np.floor(ratios), 1)).max() > 1:
+        pixels = cv2.resize(pixels, None, fx=1 / blocks[0], fy=1 / blocks[1], interpolation=cv2.INTER_AREA)
+        ratios /= blocks
+    # A bilinear filter that is widened by the ratio, as in Pillow, has a variance of ratio² / 6. Blur up to that.
+    if ratios.max() > 1:
+        across, down = (sqrt(max(ratio**2 - 1, 1e-6) / 6) for ratio in ratios)
+        pixels = cv2.GaussianBlur(pixels, (3, 3), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_REPLICATE)
+    if (ratios != 1).any():
+        pixels = cv2.resize(pixels, None, fx=1 / ratios[0], fy=1 / ratios[1])
+    return pixels[: size[1], : size[0]].reshape(*size[::-1], *channels)
 
 
 def paint(pixels: Array, window: Window, fill: int = PAD_COLOUR) -> Array:
     """The input that holds these pixels, of any resolution, in this window."""
-    if size_of(pixels) != window.size:
-        planes = [pixels] if pixels.shape[2:] == (3,) else np.moveaxis(np.atleast_3d(pixels), 2, 0)
-        resized = np.dstack([np.asarray(scaled(Image.fromarray(plane), window.size)) for plane in planes])
-        pixels = resized.reshape(*window.size[::-1], *pixels.shape[2:])
+    pixels = scaled(pixels, window.size)
     if window.size == window.input_size:
         return pixels
     canvas = np.full((*window.input_size[::-1], *pixels.shape[2:]), fill, np.uint8)
@@ -38,7 +44,7 @@ def paint(pixels: Array, window: Window, fill: int = PAD_COLOUR) -> Array:
 
 
 def stacked(images: Sequence[Array]) -> Array:
-    """(B, H, W, 3), padded to the largest width and height."""
+    """(B, H, W, 3), padded on the right and at the bottom to the largest width and height."""
     batch = np.empty((len(images), *np.max([image.shape for image in images], axis=0)), np.uint8)
     for image, out in zip(images, batch):
         put_padded(image, out)
@@ -46,25 +52,9 @@ def stacked(images: Sequence[Array]) -> Array:
 
 
 def put_padded(pixels: Array, out: Array) -> None:
-    """Copy (H, W, 3) pixels into the top left of `out`, and pad the rest."""
     width, height = size_of(pixels)
-    out[height:], out[:height, width:] = PAD_COLOUR, PAD_COLOUR
-    if pixels.strides[1] > 0:
-        out[:height, :width] = pixels
-    else:  # NumPy mirrors one channel at a time four times as fast as all three at once
-        for channel in range(3):
-            out[:height, :width, channel] = pixels[..., channel]
+    out[:height, :width], out[height:], out[:height, width:] = pixels, PAD_COLOUR, PAD_COLOUR
 
 
 def size_of(pixels: Array) -> Size:
     return pixels.shape[1], pixels.shape[0]
-
-
-def as_pixels(image: Any) -> Array:
-    pixels = np.asarray(image)
-    has_channels_first = pixels.ndim == 3 and pixels.shape[0] <= _MOST_CHANNELS < pixels.shape[2]
-    if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or has_channels_first or not pixels.size:
-        raise InputError(
-            f"an image must be uint8 of shape (H, W) or (H, W, channels), not {pixels.dtype}{pixels.shape}"
-        )
-    return pixels

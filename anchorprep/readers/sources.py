@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Protocol, cast
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.annotations import Annotations, ReadOptions
+from anchorprep.annotations import Annotations, Exif, ReadOptions
+from anchorprep.arguments import require_choice
 from anchorprep.detector.placement import SizeLike, parse_size
 from anchorprep.errors import InputError
 from anchorprep.names import canonical, some_of
@@ -34,6 +35,7 @@ def read(
     split: str | None = None,
     voc_origin: int | None = None,
     difficult: bool = False,
+    exif: Exif | None = None,
     force: bool = False,
     jobs: int | None = None,
 ) -> Annotations:
@@ -46,6 +48,7 @@ def read(
         split=split,
         voc_origin=voc_origin,
         difficult=difficult,
+        exif=exif,
         force=force,
     )
     with Workers(jobs, may_spawn=jobs is not None) as workers:
@@ -92,6 +95,7 @@ def _validate(sources: Sequence[Any], options: ReadOptions) -> None:
     require_images_folder(options.images)
     if options.image_size and not all(1 <= side <= limits.IMAGE_SIDE for side in options.image_size):
         raise InputError(f"--image-size: each side must be from 1 to {limits.IMAGE_SIDE:,}")
+    require_choice(options.exif or "apply", "exif", ("apply", "ignore"))
     if options.voc_origin not in (None, 0, 1):
         raise InputError(f"the VOC origin must be 0 or 1, not {options.voc_origin!r}")
     if options.classes and (extra := [name for name in options.subset or () if name not in options.classes]):

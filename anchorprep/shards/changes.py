@@ -142,9 +142,9 @@ def is_up_to_date(
 def _photos_differ(annotations: Annotations, manifest: Manifest, workers: Workers) -> bool:
     if manifest.photos is None:
         return False
-    from anchorprep.shards.images import hash_photos
+    from anchorprep.shards.images import photo_hashes, photos_hash
 
-    return hash_photos(annotations, workers) != manifest.photos.hash
+    return photos_hash(photo_hashes(annotations, workers)) != manifest.photos.hash
 
 
 def _is_whole(folder: str, shard: Shard) -> bool:

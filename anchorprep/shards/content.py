@@ -128,6 +128,12 @@ def take_images(
     return Content.from_columns(config, chosen)
 
 
-class Picture(NamedTuple):
+class ImageFile(NamedTuple):
+    """A photo as the network sees it, in a JPEG or PNG file."""
+
     data: bytes
-    suffix: str
+    photo_sha256: str
+
+    @property
+    def suffix(self) -> str:
+        return "jpg" if self.data.startswith(b"\xff\xd8") else "png"

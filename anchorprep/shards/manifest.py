@@ -1,6 +1,7 @@
 """manifest.json: what a complete data set consists of."""
 
 import re
+from collections import Counter
 from hashlib import sha256
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -31,12 +32,12 @@ class _Version(Struct, frozen=True, kw_only=True):
     format_version: int
 
 
-class Header(_Version, frozen=True, kw_only=True):
+class ManifestHead(_Version, frozen=True, kw_only=True):
     config: Config
     config_hash: str
 
 
-H = TypeVar("H", bound=Header)
+H = TypeVar("H", bound=ManifestHead)
 
 
 class Shard(Struct, frozen=True):
@@ -95,15 +96,18 @@ class BadImage(Struct, frozen=True):
 class Photos(Struct, frozen=True):
     hash: str  # of the photos' files, in order
     left_out: list[BadImage]
+    resized_boxes: int = 0  # on photos whose size is a little off that of their annotations
 
     def applied(self, annotations: Annotations) -> Annotations:
-        """The annotations less the images that were left out."""
+        """The annotations less the images that were left out, and with the repairs of sizes counted."""
         reasons = {(image.source, image.image_id): image.reason for image in self.left_out}
         keys = enumerate(zip(annotations.source.tolist(), annotations.image_id))
-        return annotations.without_images({row: reasons[key] for row, key in keys if key in reasons})
+        kept = annotations.without_images({row: reasons[key] for row, key in keys if key in reasons})
+        repaired = Counter(kept.repaired) + Counter(image_size=self.resized_boxes)
+        return replace(kept, repaired=dict(sorted(repaired.items())))
 
 
-class Manifest(Header, frozen=True, kw_only=True):
+class Manifest(ManifestHead, frozen=True, kw_only=True):
     anchorprep_version: str | None = None  # recorded from format version 3
     classes: tuple[str, ...]
     settings: Settings

@@ -14,13 +14,13 @@ from anchorprep.runtime import storage
 from anchorprep.shards.arrow import to_numpy
 from anchorprep.shards.content import Content, group_offsets, take_images
 from anchorprep.shards.manifest import Manifest, Shard, require_whole
-from anchorprep.shards.schema import CONFIG_HASH_KEY, PICTURE, PICTURE_BYTES, from_table, schema_for
+from anchorprep.shards.schema import CONFIG_HASH_KEY, IMAGE, IMAGE_BYTES, from_table, schema_for
 
-_LENGTH_BYTES = 4  # before each picture
+_LENGTH_BYTES = 4  # before each image
 
 
 def read_shard(folder: str, manifest: Manifest, shard: Shard, is_checked: bool = False) -> Content:
-    """All but the pictures, once the shard is seen to be the one that the manifest lists."""
+    """All but the images, once the shard is seen to be the one that the manifest lists."""
     if not is_checked:
         require_whole(folder, shard)
     with _opened(folder, shard) as file:
@@ -34,17 +34,17 @@ def read_shard(folder: str, manifest: Manifest, shard: Shard, is_checked: bool =
             raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")
         if not stored.equals(expected):
             raise ValueError("its schema is not that of its format version")
-        table = file.read([name for name in stored.names if name != PICTURE], use_threads=False)
+        table = file.read([name for name in stored.names if name != IMAGE], use_threads=False)
         return from_table(table, manifest.config)
 
 
-def picture_spans(folder: str, shard: Shard) -> Integers:
-    """(rows, 2) where in the file each picture starts, with its length before it, and where it ends."""
+def image_spans(folder: str, shard: Shard) -> Integers:
+    """(rows, 2) where in the file each image starts, with its length before it, and where it ends."""
     with _opened(folder, shard) as file:
-        lengths = to_numpy(file.read([PICTURE_BYTES], use_threads=False)[0].combine_chunks(), PICTURE_BYTES)
-        column = [each.path for each in file.schema].index(f"{PICTURE}.bytes")
+        lengths = to_numpy(file.read([IMAGE_BYTES], use_threads=False)[0].combine_chunks(), IMAGE_BYTES)
+        column = [each.path for each in file.schema].index(f"{IMAGE}.bytes")
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-    # A row group's pictures end where its column does.
+    # A row group's images end where its column does.
     rows, chunks = np.array([group.num_rows for group in groups]), [group.column(column) for group in groups]
     group_ends = np.array([chunk.data_page_offset + chunk.total_compressed_size for chunk in chunks])
     offsets = offsets_of(lengths.astype(np.int64) + _LENGTH_BYTES)
@@ -52,7 +52,7 @@ def picture_spans(folder: str, shard: Shard) -> Integers:
     return np.stack([offsets[:-1] + shift, offsets[1:] + shift], axis=1)
 
 
-def read_picture(path: str, start: int, end: int) -> bytes:
+def read_image(path: str, start: int, end: int) -> bytes:
     with storage.naming(path), storage.open_binary(path) as file:
         file.seek(start)
         data = file.read(end - start)

@@ -12,18 +12,18 @@ from anchorprep.detector.config import Config
 from anchorprep.detector.placement import InputSizes
 from anchorprep.photos.find import stem
 from anchorprep.shards.arrow import joined_bytes, names_to_arrow, names_to_codes, to_arrow, to_numpy
-from anchorprep.shards.content import Content, Picture, derived_lists
+from anchorprep.shards.content import Content, ImageFile, derived_lists
 from anchorprep.shards.manifest import FORMAT_VERSION, config_hash
 from anchorprep.targets.coders import formulas
 from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status, Targets
 
 CONFIG_HASH_KEY = b"anchorprep.config_hash"
-PICTURE, PICTURE_BYTES = "image", "image_bytes"
+IMAGE, IMAGE_BYTES = "image", "image_bytes"
 
 
 _INPUT = "input = source · scale + pad"
 _BOX, _TARGET = "For each box: ", "For each target: "
-_AS_PICTURE = {b"huggingface": json.dumps({"info": {"features": {PICTURE: {"_type": "Image"}}}})}
+_AS_IMAGE = {b"huggingface": json.dumps({"info": {"features": {IMAGE: {"_type": "Image"}}}})}
 
 _STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
 # The columns of names → the flat column of codes for each, and the names
@@ -77,26 +77,26 @@ LISTS = {
         )
     },
 }
-_PICTURES = {
-    PICTURE: Column(
+_WITH_IMAGES = {
+    IMAGE: Column(
         pa.struct([("bytes", pa.binary()), ("path", pa.string())]), "The network's input, as a JPEG or PNG file"
     ),
-    PICTURE_BYTES: Column(pa.int32(), "The length of that file"),
+    IMAGE_BYTES: Column(pa.int32(), "The length of that file"),
 }
 
 
-def schema_for(config: Config, has_pictures: bool, version: int = FORMAT_VERSION) -> Any:
+def schema_for(config: Config, has_images: bool, version: int = FORMAT_VERSION) -> Any:
     lists = {name: each._replace(kind=pa.list_(each.kind)) for group in LISTS.values() for name, each in group.items()}
-    columns, words = PER_ROW | lists | (_PICTURES if has_pictures else {}), formulas(config)
+    columns, words = PER_ROW | lists | (_WITH_IMAGES if has_images else {}), formulas(config)
     fields = [
         pa.field(name, column.kind, metadata={"description": column.meaning.format(**words)})
         for name, column in columns.items()
         if column.since <= version
     ]
-    return pa.schema(fields, {CONFIG_HASH_KEY: config_hash(config)} | (_AS_PICTURE if has_pictures else {}))
+    return pa.schema(fields, {CONFIG_HASH_KEY: config_hash(config)} | (_AS_IMAGE if has_images else {}))
 
 
-def to_table(content: Content, schema: Any, pictures: Sequence[Picture] = ()) -> Any:
+def to_table(content: Content, schema: Any, images: Sequence[ImageFile] = ()) -> Any:
     columns = content.columns()
     arrays = [to_arrow(columns[name], column.kind) for name, column in PER_ROW.items()]
     for count, group in LISTS.items():
@@ -107,11 +107,11 @@ def to_table(content: Content, schema: Any, pictures: Sequence[Picture] = ()) ->
             else:
                 items = to_arrow(columns[name], column.kind)
             arrays.append(pa.ListArray.from_arrays(offsets, items))
-    if pictures:
-        files = joined_bytes([picture.data for picture in pictures], pa.binary())
-        names = [f"{stem(name)}.{picture.suffix}" for name, picture in zip(content.images.file_name, pictures)]
+    if images:
+        files = joined_bytes([image.data for image in images], pa.binary())
+        names = [f"{stem(name)}.{image.suffix}" for name, image in zip(content.images.file_name, images)]
         arrays.append(pa.StructArray.from_arrays([files, to_arrow(texts(names), pa.string())], ["bytes", "path"]))
-        arrays.append(to_arrow(np.array([len(picture.data) for picture in pictures]), pa.int32()))
+        arrays.append(to_arrow(np.array([len(image.data) for image in images]), pa.int32()))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 

@@ -17,7 +17,7 @@ from anchorprep.runtime.workers import Workers
 from anchorprep.shards.changes import Changes, changes_since, staleness
 from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
-from anchorprep.shards.read import picture_spans, read_picture, read_shard
+from anchorprep.shards.read import image_spans, read_image, read_shard
 from anchorprep.targets.assigner import Located, assigner_for
 from anchorprep.targets.dense import slot_owners
 from anchorprep.targets.outcome import Assignment
@@ -91,7 +91,7 @@ def _verify_shard(folder: str, manifest: Manifest, by_class: bool, shard: Shard)
     try:
         located = sound_targets(content, manifest)
         if manifest.photos:
-            require_sound_pictures(folder, shard, content)
+            require_sound_images(folder, shard, content)
     except InputError as error:
         return f"{storage.join(folder, shard.file)}: {error}; run `anchorprep encode` again"
     totals = [*np.bincount(content.targets.box_code, minlength=Status.SKIPPED).tolist(), len(content.targets.tx)]
@@ -110,6 +110,7 @@ def _read_again(sources: list[str], manifest: Manifest, images: str | None, work
         image_size=settings.image_size,
         difficult=settings.difficult,
         voc_origin=config.voc_origin,
+        exif=config.exif,
         force=True,
     )
     return read_sources(sources, options, workers)
@@ -167,13 +168,13 @@ def _agreement_faults(content: Content, located: Located) -> Iterator[str]:
         yield f"a target of image {image_id!r} decodes {error.max():.3g} px off its box"
 
 
-def require_sound_pictures(folder: str, shard: Shard, content: Content) -> None:
-    from anchorprep.shards.images import decode_picture
+def require_sound_images(folder: str, shard: Shard, content: Content) -> None:
+    from anchorprep.shards.images import decode_image
 
     path, inputs = storage.join(folder, shard.file), content.targets.inputs.sides.T.tolist()
-    for image_id, span, (width, height) in zip(content.images.image_id, picture_spans(folder, shard).tolist(), inputs):
+    for image_id, span, (width, height) in zip(content.images.image_id, image_spans(folder, shard).tolist(), inputs):
         try:
-            shape = decode_picture(read_picture(path, *span)).shape
+            shape = decode_image(read_image(path, *span)).shape
         except (ValueError, OSError):
             raise InputError(f"the `image` of {image_id!r} does not decode") from None
         if shape != (height, width, 3):

@@ -54,35 +54,29 @@ def shard_starts(box_count: Counts, images: int | None = None) -> range:
     return range(0, len(box_count), images)
 
 
-def assign(placed: Placed, config: Config, rescue_iou: float | None) -> Iterator[tuple[Placed, Targets, Outcome]]:
-    """One row group at a time."""
-    assigner = assigner_for(config, placed.placement.inputs.distinct)
+def row_groups(placed: Placed) -> Iterator[Placed]:
+    return placed.split(range(0, len(placed.rows.box_count), ROW_GROUP_IMAGES))
+
+
+def assign(group: Placed, config: Config, rescue_iou: float | None) -> tuple[Targets, Outcome]:
+    """For the images of one row group."""
+    rows, inputs = group.rows, group.placement.inputs
+    assigner, fullest = assigner_for(config, inputs.distinct), rows.box_count.argmax()
+    with about(f"near the image {rows.file_name[fullest] or rows.image_id[fullest]!r}"):
+        columns = group.corners(), rows.box_count, rows.box_class, rows.box_ignored
+        targets = assigner.assign(*columns, inputs, rescue_iou, are_validated=True)
     priors = assigner.priors
-    for group in placed.split(range(0, len(placed.rows.box_count), ROW_GROUP_IMAGES)):
-        rows, inputs = group.rows, group.placement.inputs
-        fullest = rows.box_count.argmax()
-        with about(f"near the image {rows.file_name[fullest] or rows.image_id[fullest]!r}"):
-            targets = assigner.assign(
-                group.corners(),
-                rows.box_count,
-                rows.box_class,
-                rows.box_ignored,
-                inputs,
-                rescue_iou,
-                are_validated=True,
-            )
-        outcome = Outcome(
-            status=targets.box_code,
-            reason=assigner.reasons(targets, inputs),
-            targets=np.bincount(targets.box_row, minlength=len(targets.box_code)).astype(np.int32),
-            shape_iou=best_anchors(group.shapes(), priors.shapes)[1],
-            load=np.bincount(priors.first_shape.take(targets.level) + targets.anchor, minlength=len(priors.level)),
-        )
-        yield group, targets, outcome
+    return targets, Outcome(
+        status=targets.box_code,
+        reason=assigner.reasons(targets, inputs),
+        targets=np.bincount(targets.box_row, minlength=len(targets.box_code)).astype(np.int32),
+        shape_iou=best_anchors(group.shapes(), priors.shapes)[1],
+        load=np.bincount(priors.first_shape.take(targets.level) + targets.anchor, minlength=len(priors.level)),
+    )
 
 
 def shard_outcome(shard: Placed, config: Config, rescue_iou: float | None) -> Outcome:
-    return Outcome.join([outcome for _, _, outcome in assign(shard, config, rescue_iou)])
+    return Outcome.join([assign(group, config, rescue_iou)[1] for group in row_groups(shard)])
 
 
 def by_shard(work: Callable[[Placed], T], placed: Placed, workers: Workers, label: str) -> list[T]:

@@ -125,6 +125,7 @@ def _detector(cfg: Cfg, strides: list[int]) -> Config:
         drop=Drop(
             max_boxes=int(cfg.heads[-1].number("max", _DEFAULT_MAX)), min_side=1
         ),  # the loader asks the last head
+        channels=int(cfg.net.number("channels", 3)) if cfg.net else 3,
         levels=tuple(Level(stride, scale_xy=head.number("scale_x_y", 1)) for stride, head in heads.items()),
     )
     anchors = _same_in_all(cfg, "anchors", _anchors)

@@ -63,6 +63,7 @@ class Yolov5File(ModelFile):
             coder=CellCoder("sqrt"),
             drop=_DROPS[self.trainer],
             levels=levels,
+            channels=int(channels) if (channels := str(document.get("ch"))).isdecimal() else 3,
         )
         self.config = Yolo(blank).with_groups([row for _, row in sorted(zip(self._strides, rows))])
 

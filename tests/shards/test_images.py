@@ -4,16 +4,16 @@ import os
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-import simplejpeg
 from PIL import Image
 
 from anchorprep import ShardDataset
 from anchorprep.shards import images
 from anchorprep.shards import write as writing
-from anchorprep.shards.content import Picture
+from tests import support
 from tests.support import refusal, rows_of, run, snapshot, summary, white_box, write, write_photographed
 
 ENCODE = ("encode", "set.json", "-c", "yolov5", "--size", 128, "--with-images", "-o")
@@ -102,12 +102,12 @@ def test_a_changed_photo_makes_the_folder_out_of_date():
     ("data", "message"),
     [
         (b"\xff\xd8 cut short", "does not decode"),
-        (simplejpeg.encode_jpeg(np.zeros((8, 8, 3), np.uint8)), "input's size"),
+        (cv2.imencode(".jpg", np.zeros((8, 8, 3), np.uint8))[1].tobytes(), "input's size"),
     ],
     ids=["cut", "small"],
 )
 def test_verify_decodes_each_image(monkeypatch, data, message):
-    monkeypatch.setattr(images, "_encoded", lambda *_: Picture(data, "jpg"))
+    monkeypatch.setattr(images, "_encoded", lambda *_: data)
     write_photographed(3)
     summary(*ENCODE, "out")
     result = run("verify", "out")
@@ -119,3 +119,61 @@ def test_show_needs_no_photos_but_the_shards():
     summary(*ENCODE, "out")
     shutil.rmtree("images")
     assert summary("show", "out", 2, "-o", "a.png")["photo"].endswith("part-00000.parquet")
+
+
+def test_bad_photos_are_grouped_by_cause_and_say_where_they_were_sought():
+    write_photographed(9)
+    for number in range(5):
+        os.remove(f"images/p{number}.png")
+    first, last = refusal(*ENCODE, "out").splitlines()[-2:]
+    assert (
+        first.endswith(f"5 missing from {os.path.abspath('images')}: p0.png, p1.png, p2.png and 2 more")
+        and "5 of 9" in last
+    )
+    assert "--force" in refusal(*ENCODE, "out", "--skip-bad-images")
+    assert summary(*ENCODE, "out", "--skip-bad-images", "--force")["photo_folder"] == os.path.abspath("images")
+
+
+def test_a_size_that_is_two_pixels_off_is_a_repair():
+    write_photographed(3)
+    photo = Image.open("images/p1.png")
+    photo.resize((photo.width + 2, photo.height - 1)).save("images/p1.png")
+    assert summary(*ENCODE, "out")["repaired"] == {"image_size": 1} and summary(*ENCODE, "out")["up_to_date"]
+    batch = ShardDataset("out").batch([1])
+    np.testing.assert_allclose([white_box(batch.pixels[0])], batch.targets.box_xyxy, atol=1)
+
+
+def test_stored_jpegs_keep_their_detail():
+    write_photographed(1, ".jpg")
+    size = Image.open("images/p0.jpg").size
+    Image.effect_noise(size, 40).save("images/p0.jpg", quality=95)
+    for name in ("jpeg", "png"):
+        summary(*ENCODE, name, "--image-format", name)
+    assert np.abs(ShardDataset("jpeg")[0]["pixels"].astype(int) - ShardDataset("png")[0]["pixels"]).mean() < 3.5
+
+
+def test_turned_photos_are_counted_and_the_shards_remember_to_ignore_exif():
+    support.write_yolo(images=None)
+    support.write_images("yolo/images", orientation=6)
+    command = ("encode", "yolo", "--with-images", "-c")
+    assert "3 of 3 photos were turned" in run(*command, "yolov3", "-o", "turned").err
+    assert "turned" not in run(*command, "yolov3", "-o", "stored", "--exif", "ignore").err
+    summary(*command, "stored", "-o", "again")
+    assert [rows_of(folder)[0]["width"] for folder in ("turned", "stored", "again")] == [400, 300, 300]
+    assert not summary("verify", "stored", "--against", "yolo")["stale"]
+
+
+def test_deep_photos_need_a_range_which_the_shards_pass_on():
+    support.write_deep([4095, 200])
+    assert "--pixel-range=0,4095" in refusal(*ENCODE, "out") and not os.path.exists("out")
+    summary(*ENCODE, "out", "--pixel-range", "0,4095")
+    summary("encode", "set.json", "-c", "out", "--with-images", "-o", "val")
+    assert [row["pixels"].max() for row in ShardDataset("val")] == [255, 12]
+    for wrong in ("9", "9,1", "0,inf"):
+        assert "--pixel-range" in refusal(*ENCODE, "other", "--pixel-range", wrong)
+
+
+def test_an_image_at_the_inputs_limit_loads():
+    assert (
+        images.decode_image(cv2.imencode(".jpg", np.zeros((16_384, 16_384), np.uint8))[1].tobytes()).shape[0] == 16_384
+    )
