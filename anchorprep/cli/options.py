@@ -111,8 +111,11 @@ class ReadingOptions:
         ),
     ] = None
     difficult: Annotated[bool, reading_option("--difficult", help="Train on VOC's difficult boxes.")] = False
+    crowd: Annotated[
+        bool, reading_option("--crowd", help="Train on COCO's crowd boxes, such as CVAT's brushed objects.")
+    ] = False
     force: Annotated[
-        bool, reading_option("--force", help="Go on even if over half the boxes are skipped or clipped.")
+        bool, reading_option("--force", help="Go on even if over half the boxes or images are skipped.")
     ] = False
     images: Annotated[
         str | None, photo_option(metavar="DIR", help="Where the photos are, for --with-images and for missing sizes.")
@@ -152,6 +155,7 @@ class ReadingOptions:
             split=self.split,
             voc_origin=config.voc_origin if self.voc_origin is None else self.voc_origin,
             difficult=self.difficult,
+            crowd=self.crowd,
             exif=self.exif or config.exif,
             force=self.force,
         )

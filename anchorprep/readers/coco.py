@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from anchorprep.annotations import ReadOptions, Source
-from anchorprep.arrays import Array, Floats, Growing, run_heads, texts
+from anchorprep.arrays import Array, Floats, Growing, Mask, run_heads, texts
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
 from anchorprep.photos.find import PhotoSearch
@@ -72,7 +72,7 @@ def _join(
     path: str, stream: Iterable[Tables], search: PhotoSearch, options: ReadOptions, likely_boxes: int = 0
 ) -> Parsed:
     pieces = []
-    kinds = (((), np.int64), ((), bool), ((), bool), ((), bool), ((4,), np.float64))
+    kinds = (((), np.int64), *[((), bool)] * 4, ((4,), np.float64))  # those of `box_columns`
     columns = [Growing(np.empty((*shape, likely_boxes), dtype)) for shape, dtype in kinds]
     for piece in stream:
         if piece.wrong_kind:
@@ -96,7 +96,7 @@ def _join(
     rows = _first_listings(path, image_id, file_name, size)
     ids, file_name, size = image_id[rows].tolist(), file_name[rows], size[:, rows]
 
-    box_id, crowd, rotated, from_mask, corners = (column.values for column in columns)
+    box_id, crowd, ignore, rotated, from_mask, corners = (column.values for column in columns)
     without_id = np.flatnonzero(box_id == NO_ID)
     box_id[without_id] = without_id
     return Parsed(
@@ -112,9 +112,19 @@ def _join(
         box_id=box_id,
         record=None,
         corners=corners,
-        ignored=crowd,
+        ignored=ignore if options.crowd else ignore | crowd,
         skip=rotated * np.uint8(Skip.ROTATED),
         repaired={"box_from_mask": from_mask},
+        warnings=() if options.crowd else _mostly_crowds(path, crowd),
+    )
+
+
+def _mostly_crowds(path: str, crowd: Mask) -> tuple[str, ...]:
+    if 2 * (crowds := np.count_nonzero(crowd)) <= len(crowd):
+        return ()
+    return (
+        f"{path}: {crowds:,} of {len(crowd):,} boxes are crowds, which get no target. CVAT marks every brushed "
+        "object so; pass --crowd to train on them",
     )
 
 

@@ -100,7 +100,7 @@ class Tables(Struct):
     file_names: list[str]
     box_image_id: Array  # (N,)
     box_category_id: Array
-    box_columns: tuple[Array, ...]  # id, crowd, rotated, from mask (N,), corners (4, N)
+    box_columns: tuple[Array, ...]  # id, crowd, ignore, rotated, from mask (N,), corners (4, N)
     wrong_kind: str | None  # "rotated", "captions" or "panoptic", if a record shows that
 
 
@@ -147,7 +147,7 @@ def _tables(document: _Document[Any], read_boxes: Callable[[list[Any]], tuple[Ar
         _narrowed(_ids([record.category_id for record in annotations])),
         (
             _box_ids(_ids([record.id for record in annotations])),
-            *_crowd_and_rotated(annotations),
+            *_flag_columns(annotations),
             from_mask,
             corners,
         ),
@@ -155,12 +155,13 @@ def _tables(document: _Document[Any], read_boxes: Callable[[list[Any]], tuple[Ar
     )
 
 
-def _crowd_and_rotated(records: list[_Annotation]) -> tuple[Mask, Mask]:
-    crowd, rotated = _flags([record.iscrowd for record in records]), np.zeros(len(records), bool)
+def _flag_columns(records: list[_Annotation]) -> tuple[Mask, Mask, Mask]:
+    """`iscrowd`, `ignore`, and whether CVAT has rotated the box."""
+    ignore = rotated = np.zeros(len(records), bool)
     if [record for record in records if record.ignore or record.attributes]:  # most files have neither key
-        crowd |= _flags([record.ignore or 0 for record in records])
+        ignore = _flags([record.ignore or 0 for record in records])
         rotated = np.array([is_turned(getattr(record.attributes, "rotation", 0)) for record in records], bool)
-    return crowd, rotated
+    return _flags([record.iscrowd for record in records]), ignore, rotated
 
 
 def _plain_boxes(records: list[_Plain]) -> tuple[Array, Array, None]:

@@ -35,6 +35,7 @@ def read(
     split: str | None = None,
     voc_origin: int | None = None,
     difficult: bool = False,
+    crowd: bool = False,
     exif: Exif | None = None,
     force: bool = False,
     jobs: int | None = None,
@@ -48,6 +49,7 @@ def read(
         split=split,
         voc_origin=voc_origin,
         difficult=difficult,
+        crowd=crowd,
         exif=exif,
         force=force,
     )
@@ -85,7 +87,8 @@ def read_sources(sources: Sequence[Any], options: ReadOptions, workers: Workers)
     if annotations.box_ignored.all():
         reading = annotations.reading()
         found = f"{reading.boxes:,} read, {reading.ignored:,} crowd or difficult, skipped: {reading.skipped or 0}"
-        raise InputError(f"{names}: no usable box is left ({found})")
+        way_out = "; --crowd and --difficult train on such boxes" if reading.ignored else ""
+        raise InputError(f"{names}: no usable box is left ({found}){way_out}")
     return replace(annotations, warnings=(*annotations.warnings, *_case_twins(annotations.classes)))
 
 

@@ -61,6 +61,7 @@ class Settings(Struct, frozen=True):
     split: str | None = None
     image_size: tuple[int, int] | None = None
     difficult: bool = False
+    crowd: bool = False
     shard_size: int | None = None  # as it was asked for
     image_format: ImageFormat | None = None  # None: no images are stored
     skip_bad_images: bool = False
@@ -84,7 +85,9 @@ class Settings(Struct, frozen=True):
         )
 
     def read_with(self, options: ReadOptions) -> "Settings":
-        return replace(self, split=options.split, image_size=options.image_size, difficult=options.difficult)
+        return replace(
+            self, split=options.split, image_size=options.image_size, difficult=options.difficult, crowd=options.crowd
+        )
 
 
 class BadImage(Struct, frozen=True):

@@ -110,6 +110,7 @@ def _read_again(sources: list[str], manifest: Manifest, images: str | None, work
         image_size=settings.image_size,
         difficult=settings.difficult,
         voc_origin=config.voc_origin,
+        crowd=settings.crowd,
         exif=config.exif,
         force=True,
     )

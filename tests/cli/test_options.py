@@ -110,3 +110,18 @@ def test_decode_overwrite(source):
     assert "--overwrite" in refusal("decode", "out", "-o", write("mine.json", "{}"))
     assert run("decode", "out", "-o", "mine.json", "--overwrite").code == 0
     assert "annotations" in Path("mine.json").read_text()
+
+
+def test_crowd(command):
+    document = coco()
+    document["annotations"][0]["iscrowd"] = document["annotations"][1]["iscrowd"] = 1
+    assert "pass --crowd" in run(*command, write_coco(document)).err
+    document["annotations"][0]["ignore"] = 1
+    assert [summary(*command, write_coco(document), *flags)["ignored"] for flags in ([], ["--crowd"])] == [2, 1]
+
+
+@pytest.mark.parametrize("flag", ["--crowd", "--difficult"])
+def test_verify_reads_as_encode_did(source, flag):
+    folder = support.write_voc(lambda text: text.replace("bee</name><difficult>0", "bee</name><difficult>1"))
+    summary("encode", source, folder, "-c", "yolov3", "-o", "out", flag)
+    assert summary("verify", "out", "--against", source, folder)["stale"] is False
