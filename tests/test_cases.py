@@ -25,6 +25,8 @@ def test_case(folder, monkeypatch):
         assert new.startswith(old) and len(new) > len(old)
     for name, words in expected.pop("file_has", {}).items():
         assert all(word in Path(name).read_text().replace(" ", "") for word in words)
+    for name, words in expected.pop("file_lacks", {}).items():
+        assert not any(word in Path(name).read_text().replace(" ", "") for word in words)
     assert not any(Path(name).exists() for name in expected.pop("absent", []))
     for key, value in expected.items():
         steps = [int(step) if step.isdecimal() else step for step in key.split(".")]

@@ -24,13 +24,28 @@ from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
 
 _FILES_PER_TASK = 400
+_SIDECAR_BYTES = 1024  # within which a file names its root element
 _SPLIT_NAME = re.compile(r"(train|training|trainval|val|valid|validation|eval|test|testing)([\W\d_].*)?", re.IGNORECASE)
 _ARRAY_COLUMNS = ("size", "counts", "corners", "difficult", "rotated")
 
 
 def claim(folder: str, files: list[str]) -> Claim:
-    xml_files = list(filter(is_xml, files))
+    xml_files = _annotation_files(folder, files)
     return Claim(xml_files, len(xml_files))
+
+
+def _annotation_files(folder: str, files: list[str]) -> list[str]:
+    return [name for name in files if is_xml(name) and not _is_sidecar(folder, name)]
+
+
+def _is_sidecar(folder: str, name: str) -> bool:
+    """GIS programs put a.jpg.aux.xml and a.tif.xml beside a photo. The latter form is also some tools' name for VOC."""
+    if name.lower().endswith((".aux.xml", ".shp.xml")):
+        return True
+    if not name.lower().endswith((".tif.xml", ".tiff.xml")):
+        return False
+    with storage.open_binary(storage.join(folder, name)) as file:
+        return b"<annotation" not in file.read(_SIDECAR_BYTES).lower()
 
 
 def parse_folder(folder: str, files: list[str], claim: Claim, options: ReadOptions, workers: Workers) -> Parsed:
@@ -62,7 +77,7 @@ def annotations_near(split_list: str) -> tuple[str, list[str]] | None:
         if folder == beside and any(map(is_xml, names)):
             places.append(folder)
         for place in places:
-            if files := list(filter(is_xml, storage.walk(place))):
+            if files := _annotation_files(place, storage.walk(place)):
                 return place, files
         folder = storage.parent(folder)
     return None
@@ -87,6 +102,11 @@ def _parse(
     parts = workers.in_batches(parse_files, paths, _FILES_PER_TASK, "reading")
     parts += workers.in_batches(partial(parse_files, skip_faulty=True), siblings, _FILES_PER_TASK, "other splits")
     size, counts, corners, difficult, rotated = joined(parts, _ARRAY_COLUMNS).values()
+    if corners.size and np.isnan(corners).all() and not rotated.any():
+        raise InputError(
+            f"{source}: no <object> has a <bndbox> with corners, so this XML is not Pascal VOC; convert it. "
+            f"{foreign.WHAT_IS_READ}"
+        )
     declared = list(chain.from_iterable(part.file_names for part in parts))
     names = list(chain.from_iterable(part.names for part in parts))
     classes = {name: index for index, name in enumerate(sorted(set(names) - {""}))}
@@ -135,7 +155,7 @@ def _files_of_other_splits(folder: str) -> list[str]:
     try:
         others = [name for name in storage.children(above or "/") if name != own_name and _SPLIT_NAME.fullmatch(name)]
         places = [storage.join(above or "/", name, inner) for name in others]
-        return [f"{place}/{name}" for place in places for name in storage.walk(place) if is_xml(name)]
+        return [f"{place}/{name}" for place in places for name in _annotation_files(place, storage.walk(place))]
     except PermissionError:  # then they are not this user's splits
         return []
 
@@ -149,12 +169,21 @@ def _origin(corners: Corners, size: Floats, rotated: Mask) -> int:
 
 
 def _listed(path: str, lines: list[str], ids: list[str], folder: str) -> Array:
-    rows = {canonical(image_id): row for row, image_id in enumerate(ids)}
+    """A line may leave out the XML file's subfolder, as in annotations/xmls/, unless another has the same name."""
+    bare_names = Counter(map(posixpath.basename, ids))
+    rows = {
+        canonical(posixpath.basename(each)): row
+        for row, each in enumerate(ids)
+        if bare_names[posixpath.basename(each)] == 1
+    }
+    rows |= {canonical(image_id): row for row, image_id in enumerate(ids)}
     listed: dict[int, None] = {}
     for number, line in enumerate(lines, 1):
         entry = canonical(line).replace("\\", "/")
         if entry not in rows and len(words := entry.rsplit(maxsplit=1)) == 2 and words[1] in ("-1", "0", "1", "+1"):
             entry = "" if words[1] == "-1" else words[0]
+        if entry not in rows:
+            entry = re.sub(r"(\s\d+){2,9}$", "", entry)  # further columns, such as a class and a breed
         if not entry:
             continue
         bare = entry.rpartition(".")[0] if is_image(entry) or is_xml(entry) else entry

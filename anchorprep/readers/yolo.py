@@ -13,7 +13,7 @@ from anchorprep import limits
 from anchorprep.annotations import PhotoFault, ReadOptions, Source
 from anchorprep.arrays import Corners, Counts, Indices, Integers, Mask, joined, owners, positions, texts
 from anchorprep.errors import InputError
-from anchorprep.names import path_text
+from anchorprep.names import path_text, some_of
 from anchorprep.photos.find import PhotoSearch
 from anchorprep.readers import foreign
 from anchorprep.readers.classes import numbers_index_classes
@@ -110,6 +110,7 @@ def _parse(source: str, listing: Listing, options: ReadOptions, workers: Workers
         skip=orphan.repeat(counts) * np.uint8(Skip.NO_IMAGE),
         repaired={"box_from_polygon": from_polygon},
         warnings=tuple(listing.warnings),
+        notes=_without_labels(source, file_names, labels),
     )
 
 
@@ -211,3 +212,11 @@ def _as_box_row(row: list[str], pose_columns: int | None, place: str) -> list[st
         )
     left, top, right, bottom = enclosing_corners(row[1:])
     return [row[0], *map(repr, ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top))]
+
+
+def _without_labels(source: str, file_names: list[str], labels: list[str | None]) -> tuple[str, ...]:
+    """Such an image teaches that it shows nothing, which is wrong if it was only never labelled."""
+    if not (names := [name for name, label in zip(file_names, labels) if label is None]):
+        return ()
+    count = f"{len(names):,} of {len(labels):,} images"
+    return (f"{source}: {count} have no label file, and are read as backgrounds ({some_of(names)})",)

@@ -126,3 +126,14 @@ def test_cvats_rotation(degrees, kept):
 
 def test_an_embedded_image_of_11_megabytes():
     assert_reads(write_voc(lambda text: text.replace("<size>", f"<imageData>{'A' * 11_000_000}</imageData><size>")))
+
+
+def test_a_list_with_further_columns_finds_its_files_in_a_subfolder():
+    write_voc(folder="pets/annotations/xmls")
+    assert_reads(write("pets/annotations/trainval.txt", "one 1 1 1\ntwo 37 2 25\n"), images=2)
+
+
+def test_gis_sidecars_are_passed_over():
+    write("voc/images/one.tif.xml", '<?xml version="1.0"?><metadata/>')
+    write("voc/images/one.tif.aux.xml", "<PAMDataset/>")
+    assert_reads(write_voc())
