@@ -17,7 +17,7 @@ from anchorprep.annotations import PhotoFault, ReadOptions, Source
 from anchorprep.arrays import Array, Corners, Counts, Floats, Mask, joined, offsets_of, owners, positions, ranges, texts
 from anchorprep.errors import InputError
 from anchorprep.names import canonical, path_text, some_of
-from anchorprep.photos.find import PhotoSearch, is_image, stem
+from anchorprep.photos.find import SPLIT_WORD, PhotoSearch, is_image, stem
 from anchorprep.readers import foreign
 from anchorprep.readers.parsed import Claim, Parsed, Skip, SourcePhotos, is_set, is_turned, numbers
 from anchorprep.runtime import storage
@@ -25,7 +25,7 @@ from anchorprep.runtime.workers import Workers
 
 _FILES_PER_TASK = 400
 _SIDECAR_BYTES = 1024  # within which a file names its root element
-_SPLIT_NAME = re.compile(r"(train|training|trainval|val|valid|validation|eval|test|testing)([\W\d_].*)?", re.IGNORECASE)
+_SPLIT_NAME = re.compile(rf"({SPLIT_WORD})([\W\d_].*)?", re.IGNORECASE)
 _ARRAY_COLUMNS = ("size", "counts", "corners", "difficult", "rotated")
 
 
@@ -153,11 +153,17 @@ def _files_of_other_splits(folder: str) -> list[str]:
     if not _SPLIT_NAME.fullmatch(own_name):
         return []
     try:
-        others = [name for name in storage.children(above or "/") if name != own_name and _SPLIT_NAME.fullmatch(name)]
+        others = [name for name in storage.children(above or "/") if _is_other_split(name, own_name, bool(inner))]
         places = [storage.join(above or "/", name, inner) for name in others]
         return [f"{place}/{name}" for place in places for name in _annotation_files(place, storage.walk(place))]
     except PermissionError:  # then they are not this user's splits
         return []
+
+
+def _is_other_split(name: str, own_name: str, is_parent: bool) -> bool:
+    """A parent folder's name says less than the annotations' own: test_x/ goes with train_x/, but not with test_y/."""
+    own, other = _SPLIT_NAME.fullmatch(own_name), _SPLIT_NAME.fullmatch(name)
+    return bool(own and other and name != own_name and (not is_parent or own[2] == other[2]))
 
 
 def _origin(corners: Corners, size: Floats, rotated: Mask) -> int:

@@ -137,3 +137,10 @@ def test_gis_sidecars_are_passed_over():
     write("voc/images/one.tif.xml", '<?xml version="1.0"?><metadata/>')
     write("voc/images/one.tif.aux.xml", "<PAMDataset/>")
     assert_reads(write_voc())
+
+
+@pytest.mark.parametrize(("neighbour", "classes"), [("train_x", 4), ("test_y", 3), ("train_y", 3)])
+def test_a_parent_shares_classes_only_with_its_own_other_splits(neighbour, classes):
+    write_voc(folder="test_x/xml")
+    write_voc(boxes=[("one", "wasp", 5, 5, 20, 20)], folder=f"{neighbour}/xml")
+    assert len(read("test_x/xml").classes) == classes

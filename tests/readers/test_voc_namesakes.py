@@ -1,4 +1,4 @@
-"""The set lies in sets/, as a folder named test_… would be taken for a split with others beside it."""
+"""Sets with an XML file for each class of a photo."""
 
 import anchorprep
 from tests.support import BOXES, NAMES, assert_reads, write_images, write_voc
@@ -6,28 +6,28 @@ from tests.support import BOXES, NAMES, assert_reads, write_images, write_voc
 
 def write_by_class():
     for name in NAMES:
-        write_voc(boxes=[box for box in BOXES if box[1] == name], folder=f"sets/voc/labels/{name}")
+        write_voc(boxes=[box for box in BOXES if box[1] == name], folder=f"voc/labels/{name}")
 
 
 def test_the_files_of_one_photo_are_one_image():
     write_by_class()
-    write_images("sets/voc/images")
-    assert "merged" in assert_reads("sets/voc").warnings[0]
+    write_images("voc/images")
+    assert "merged" in assert_reads("voc").warnings[0]
 
 
 def test_without_photos_they_stay_apart_with_a_warning():
     write_by_class()
-    assert "one.jpg" in assert_reads("sets/voc", images=9).warnings[0]
+    assert "one.jpg" in assert_reads("voc", images=9).warnings[0]
 
 
 def test_a_folders_own_photo_is_not_its_neighbours():
     write_by_class()
-    write_images("sets/voc/labels/ant")
-    assert_reads("sets/voc", images=9)
+    write_images("voc/labels/ant")
+    assert_reads("voc", images=9)
 
 
 def test_files_with_the_same_classes_stay_apart():
     for split in ("a", "b"):
-        write_voc(folder=f"sets/voc/{split}", sizes={"one": (400, 300)})
-    write_images("sets/voc/images")
-    assert len(anchorprep.read("sets/voc").image_id) == 2
+        write_voc(folder=f"voc/{split}", sizes={"one": (400, 300)})
+    write_images("voc/images")
+    assert len(anchorprep.read("voc").image_id) == 2
