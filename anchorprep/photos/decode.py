@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import TiffImageFile
 
 from anchorprep import limits
 from anchorprep.annotations import Exif, PhotoFault
@@ -141,8 +142,8 @@ def decode_with_opencv(data: bytes, flags: int) -> Array:
 
 
 def _pillow_pixels(image: Image.Image) -> Array:
-    if image.format == "TIFF":
-        image.info["xmp"] = b""  # or Pillow would follow an orientation there
+    if isinstance(image, TiffImageFile):  # which Pillow turns as it loads, and would turn by its XMP too
+        image.getexif()[ExifTags.Base.Orientation] = image.tag_v2.get(ExifTags.Base.Orientation, 1)
     if image.mode.startswith("I") or image.mode in ("F", "RGB"):
         return np.asarray(image)
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))[..., :3]
