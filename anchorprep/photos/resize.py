@@ -1,7 +1,7 @@
 """Put an image's pixels where placement puts its boxes."""
 
 from collections.abc import Sequence
-from math import sqrt
+from math import floor, sqrt
 
 import cv2
 import numpy as np
@@ -20,14 +20,13 @@ def scaled(pixels: Array, size: Size, extent: Sequence[float] | None = None) -> 
     if size == size_of(pixels) == tuple(extent or size):
         return pixels
     channels, ratios = pixels.shape[2:], np.divide(extent or size_of(pixels), size)
-    # Average whole blocks of pixels, which leaves a ratio under 2 on each axis.
-    if (blocks := np.maximum(np.floor(ratios), 1)).max() > 1:
-        pixels = cv2.resize(pixels, None, fx=1 / blocks[0], fy=1 / blocks[1], interpolation=cv2.INTER_AREA)
-        ratios /= blocks
+    while ratios.min() >= 2:  # averaging is quick for blocks of 2 × 2 alone
+        pixels, ratios = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), ratios / 2
     # A bilinear filter that is widened by the ratio, as in Pillow, has a variance of ratio² / 6. Blur up to that.
     if ratios.max() > 1:
         across, down = (sqrt(max(ratio**2 - 1, 1e-6) / 6) for ratio in ratios)
-        pixels = cv2.GaussianBlur(pixels, (3, 3), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_REPLICATE)
+        taps = [2 * floor(ratio) + 1 for ratio in ratios]
+        pixels = cv2.GaussianBlur(pixels, taps, sigmaX=across, sigmaY=down, borderType=cv2.BORDER_REPLICATE)
     if (ratios != 1).any():
         pixels = cv2.resize(pixels, None, fx=1 / ratios[0], fy=1 / ratios[1])
     return pixels[: size[1], : size[0]].reshape(*size[::-1], *channels)

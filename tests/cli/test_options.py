@@ -99,9 +99,9 @@ def test_jobs_reach_the_workers(command, source, monkeypatch):
 
 
 def test_verify_takes_images_and_several_sources_in_any_place():
-    sources = [write_coco(), support.write_yolo(images="photos")]
-    summary("encode", *sources, "--images", "photos", "-c", "yolov3", "-o", "out")
-    assert summary("verify", "--against", *sources, "--images", "photos", "out")["stale"] is False
+    sources = [write_coco(), support.write_yolo(images="pictures")]
+    summary("encode", *sources, "--images", "pictures", "-c", "yolov3", "-o", "out")
+    assert summary("verify", "--against", *sources, "--images", "pictures", "out")["stale"] is False
     assert "--images" in refusal("verify", "out", "--against", *sources)
 
 
