@@ -15,7 +15,7 @@ from anchorprep.detector.placement import Placed, Size, size_text
 from anchorprep.detector.rules import validate
 from anchorprep.errors import InputError
 from anchorprep.fitting.boxes import BoxesToFit
-from anchorprep.fitting.fit import FitOptions, fit_config
+from anchorprep.fitting.fit import fit_afresh
 from anchorprep.targets.outcome import Outcome, mean, outcome_of
 from anchorprep.targets.result import Status
 
@@ -84,5 +84,5 @@ def _changes(config: Config, boxes: BoxesToFit, refitted: Config | None) -> Iter
     if finer := layout.with_finer_level():
         with suppress(InputError):
             sampled = BoxesToFit(boxes.sample.placed, boxes.class_names, boxes.workers)
-            fit = fit_config(validate(finer), sampled, FitOptions(), has_anchors=False)
+            fit = fit_afresh(validate(finer), sampled, sum(layout_of(finer).counts))
             yield "finer_level", f"A further level at stride {finer.strides[0]}, and a refit", fit.config

@@ -11,7 +11,8 @@ from anchorprep.check.verdict import Gates, Verdict, verdict, warnings_about
 from anchorprep.detector.config import Config, SideRatio
 from anchorprep.detector.placement import Placed
 from anchorprep.fitting.boxes import BoxesToFit, ratio_figures
-from anchorprep.fitting.fit import Fit, FitOptions, fit_config
+from anchorprep.fitting.fit import FitOptions, fit_config
+from anchorprep.fitting.strategy import Fit
 from anchorprep.readers.classes import lacking
 from anchorprep.runtime.workers import Workers
 from anchorprep.targets.outcome import anchor_set

@@ -30,7 +30,7 @@ from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import dump_config
 from anchorprep.errors import InputError, about
 from anchorprep.fitting.boxes import BoxesToFit
-from anchorprep.fitting.fit import FitOptions, fit_config
+from anchorprep.fitting.fit import FitOptions, class_loss, fit_config
 from anchorprep.fitting.result import Fitted, compare
 from anchorprep.fitting.sweep import sweep, usable_ks
 from anchorprep.names import printable
@@ -66,7 +66,8 @@ def run(
     ] = None,
     detector_options: DetectorOptions,
     k: Annotated[
-        int | None, fit_option("-k", min=1, metavar="K", help="This many anchors, whatever the gain; 5 without -c.")
+        int | None,
+        fit_option("-k", min=1, metavar="K", help="This many k-means centres, whatever the gain; 5 without -c."),
     ] = None,
     ks: Annotated[
         range | None,
@@ -121,6 +122,8 @@ def run(
         with about(", ".join(sources)):
             swept = sweep(config, boxes, options, ks) if ks else None
             fit = fit_config(config, boxes, options, swept.suggested_k if swept else k, detector.has_anchors)
+        if (k or ks) and detector.has_anchors and (loss := class_loss(config, fit.config, boxes)):
+            text.tell("warning", f"these anchors take {loss}")
         result = replace(compare(annotations, boxes, config, options, fit), trainer=detector.trainer)
     if swept:
         result = replace(result, sweep=swept.rows, suggested_k=swept.suggested_k)
@@ -136,7 +139,9 @@ def run(
 
         figure = plots.sweep_plot(swept) if swept else plots.shape_plot(boxes.shapes, result)
         storage.write_atomic(plot, plots.render(figure, plot_format))
-    text.finish(result, as_json, _lines(result, detector.has_anchors, output, plot), files=(output, plot))
+    text.finish(
+        result, as_json, _lines(result, detector.has_anchors, bool(k or ks), output, plot), files=(output, plot)
+    )
 
 
 def _earlier_output(detector: Detector, model: ModelFile | None) -> Kind:
@@ -165,7 +170,7 @@ def _model_to_write(detector: Detector, output: str | None, output_format: str |
     return None
 
 
-def _lines(result: Fitted, had_anchors: bool, *files: str | None) -> Iterator[str]:
+def _lines(result: Fitted, had_anchors: bool, was_counted: bool, *files: str | None) -> Iterator[str]:
     yield from text.reading(result)
     if result.sweep is not UNSET:
         rows = [
@@ -182,6 +187,9 @@ def _lines(result: Fitted, had_anchors: bool, *files: str | None) -> Iterator[st
     yield from _fit_figures(result, had_anchors and not result.kept)
     if result.kept_reason:
         yield f"Kept the given anchors: {printable(result.kept_reason)}."
+        yield f"To fit new ones anyway, pass -k {len(result.anchors)}."
+    if had_anchors and was_counted:
+        yield "A pretrained detector is safer without -k or --sweep: the default fit moves only what gains."
     if result.refit_reason:
         yield f"Changed the anchors: {printable(result.refit_reason)}."
     yield from text.wrote(files)

@@ -12,7 +12,8 @@ from anchorprep.detector.config import Config, SideRatio
 from anchorprep.detector.layouts import anchor_shapes
 from anchorprep.detector.placement import Resize, Size
 from anchorprep.fitting.boxes import BoxesToFit, ratio_figures
-from anchorprep.fitting.fit import Fit, FitOptions
+from anchorprep.fitting.fit import FitOptions
+from anchorprep.fitting.strategy import Fit
 from anchorprep.fitting.sweep import SweepRow
 from anchorprep.fitting.yolo import pairs_of
 from anchorprep.targets.outcome import anchor_set, mean

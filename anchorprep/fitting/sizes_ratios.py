@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from anchorprep.arrays import Floats, Indices
-from anchorprep.boxes import iou_of
+from anchorprep.boxes import best_anchors, iou_of
 from anchorprep.clustering.bins import Bins
-from anchorprep.clustering.kmeans import Measure, ascend, measure_on
+from anchorprep.clustering.kmeans import Measure, ascend, measure_on, require_shapes
 from anchorprep.clustering.objectives import Objective
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts import anchor_shapes, layout_of
+from anchorprep.detector.layouts import RetinaNet, anchor_shapes, layout_of
+from anchorprep.detector.rules import validate
 from anchorprep.fitting.boxes import Sample
-from anchorprep.fitting.forms import form_of
+from anchorprep.fitting.forms import form_of, level_factors
+from anchorprep.fitting.strategy import MATCHED_OVERALL, Fit, Gain, Strategy
 from anchorprep.targets.assigner import assigner_for
 
 # Sizes × ratios: neighbouring sizes, and ratios, differ by at least these factors, or they would be copies.
@@ -27,11 +29,24 @@ _STEPS = (0.4, 0.2, 0.1, 0.05)  # in log length
 _MOST_ROUNDS = 8  # for each step
 _LEAST_GAIN = 1e-4
 _BOXES = 1024
+_SHAPE_BINS = 2000
 
 ConfigMeasure = Callable[[Config], float]
 
 _PYRAMID_STAGES = ((300, 24, 0.1), (1500, 6, 0.03), (8000, 1, 0.01))  # bins, starts kept, first step
 _PYRAMID_ITERATIONS = 24
+
+
+class SizesRatiosStrategy(Strategy):
+    def matches_nearly_all(self, config: Config) -> bool:
+        return self.boxes.on_the_grid(config)[1] >= MATCHED_OVERALL
+
+    def proposals(self, config: Config, k: int, seed: int) -> Iterator[Fit]:
+        yield Fit(validate(fit_sizes_and_ratios(config, k, placed_iou_measure(config, self.boxes.sample))))
+
+    def gains(self, given: Config, found: Config) -> list[Gain]:
+        figures = ("placed IoU", "the matched share")
+        return list(map(Gain, figures, self.boxes.on_the_grid(given), self.boxes.on_the_grid(found)))
 
 
 def fit_sizes_and_ratios(config: Config, k: int, measure: ConfigMeasure) -> Config:
@@ -110,6 +125,21 @@ def _distances_to_nearest_cells(config: Config, sample: Sample, rows: Indices) -
     nearest = np.rint(position).clip(0, priors.cells[:, plane] - 1)
     distance: Floats = (np.abs(position - nearest) * step).astype(np.float32)
     return distance
+
+
+def fit_by_shape(config: Config, bins: Bins, k: int, objective: Objective, seed: int) -> Config:
+    """For `--objective iou` and `ratio`: the optimum of a measure of shapes, whatever the grids."""
+    if isinstance(layout_of(config), RetinaNet):
+        form = form_of(config, k)
+        sizes, ratios = len(form.sizes), len(form.ratios)
+        require_shapes(bins, sizes * ratios)
+        return form.build(*fit_pyramid(bins, level_factors(config), sizes, ratios, objective, seed))
+    coarse = bins.coarsened(_SHAPE_BINS)
+
+    def mean_similarity(tried: Config) -> float:
+        return float(best_anchors(coarse.shapes, anchor_shapes(tried), objective.similarity)[1] @ coarse.share)
+
+    return fit_sizes_and_ratios(config, k, mean_similarity)
 
 
 def fit_pyramid(

@@ -11,10 +11,9 @@ from anchorprep.arrays import Mask, owners
 from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.kmeans import require_shapes
 from anchorprep.detector.config import Config
-from anchorprep.detector.layouts import Yolo, layout_of
 from anchorprep.errors import InputError
 from anchorprep.fitting.boxes import BoxesToFit, mean_iou
-from anchorprep.fitting.fit import FitOptions
+from anchorprep.fitting.fit import FitOptions, has_free_anchors
 
 _HELD_OUT_SHARE = 0.2
 _HELD_OUT_FIT_BINS = 1000  # enough, as the choice of images moves that score far more
@@ -34,7 +33,7 @@ class Sweep(NamedTuple):
 
 def usable_ks(ks: range, config: Config) -> list[int]:
     """The values of k that the config's levels can share equally."""
-    if not isinstance(layout_of(config), Yolo):
+    if not has_free_anchors(config):
         raise InputError(f"--sweep compares free anchors, and {config.priors} has none; compare fits with -k instead")
     if not (usable := [k for k in ks if k % len(config.levels) == 0]):
         raise InputError(f"--sweep: no k in that range divides among the config's {len(config.levels)} levels")

@@ -1,4 +1,4 @@
-"""YOLO with several levels: IoU k-means within each level.
+"""The default fit for YOLO: IoU k-means within each level.
 
 1. A box belongs to the finest level on which it is at most LEVEL_STRIDES strides, or to that of its best given anchor
    if that is finer still: a pretrained detector has learnt its size there.
@@ -16,26 +16,55 @@ import numpy as np
 from anchorprep.arrays import Floats, Indices, Mask, Shapes, owners
 from anchorprep.boxes import best_anchors, shape_iou
 from anchorprep.clustering.bins import bin_shapes
-from anchorprep.clustering.kmeans import by_area, fit_roughly
+from anchorprep.clustering.kmeans import by_area, fit_bins, fit_roughly
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Level, Pair
 from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, anchor_shapes, at_ratios, layout_of
+from anchorprep.detector.rules import validate
 from anchorprep.fitting.boxes import ratio_objective
+from anchorprep.fitting.strategy import MATCHED_OVERALL, Fit, Gain, Strategy
 
 # YOLO: a level takes boxes of up to this many strides. Finer levels train better until objects outgrow their view.
 LEVEL_STRIDES = 10
 # YOLO: anchors with a higher shape IoU would split one kind of object. No two of YOLOv3's own overlap more.
 NEAR_COPY_IOU = 0.45
 
-# Where a matcher has a threshold, the anchors stay while this share of the boxes meet it. It is autoanchor's test.
-MATCHED_OVERALL = 0.98
-# YOLOv5 and v7: and while this share of each class does. Their stock anchors give every class of COCO about as much.
+# YOLOv5 and v7: a class falls short under this share. The stock anchors give every class of COCO about as much.
 MATCHED_IN_EACH_CLASS = 0.9
 
+_MOST_IOU_OF_DISTINCT = 0.9  # beyond this, two anchors are one shape
 _BINS = 600  # any more move the anchors by under 1%
 _SPARE_RATIOS = np.array([1, 2, 1 / 2, 3, 1 / 3])
 
 Groups = list[list[Pair]]  # each level's anchors, finest level first
+
+
+class BestShapeStrategy(Strategy):
+    """YOLOv2 to v4, which match any box with its best anchor."""
+
+    def depends_on_given_anchors(self, config: Config) -> bool:
+        return len(config.levels) > 1
+
+    def proposals(self, config: Config, k: int, seed: int) -> Iterator[Fit]:
+        yield self._by_kmeans(config, k, seed, NEAR_COPY_IOU)
+        if len(config.levels) > 1:  # near-copies give boxes in one cell a slot each
+            yield self._by_kmeans(config, k, seed, _MOST_IOU_OF_DISTINCT)
+
+    def gains(self, given: Config, found: Config) -> list[Gain]:
+        by_iou = Gain("mean IoU", self.boxes.mean_iou(given), self.boxes.mean_iou(found))
+        if not Yolo(given).unused:
+            return [by_iou]
+        # The boxes that prefer an anchor in no mask get no target, however well the other anchors fit them.
+        matched = Gain("the matched share", self.boxes.on_the_grid(given)[1], self.boxes.on_the_grid(found)[1])
+        return sorted([by_iou, matched], key=lambda gain: -gain.points)
+
+    def _by_kmeans(self, config: Config, k: int, seed: int, most_iou: float) -> Fit:
+        boxes, room = self.boxes, room_for(config, k)
+        if len(room) > 1:
+            working = fit_levels(config, boxes.sample.shapes, room, seed, most_iou)
+        else:
+            working = [within(fit_bins(boxes.bins, min(k, len(boxes.bins)), Iou(), seed), boxes.shapes)]
+        return Fit(validate(with_spares(config, working, room)), working=[pair for group in working for pair in group])
 
 
 def box_levels(shapes: Shapes, config: Config) -> Indices:
@@ -127,22 +156,61 @@ class Matched(NamedTuple):
         return Matched(is_matched, 1 - np.bincount(classes[~is_matched], minlength=len(boxes)) / np.maximum(boxes, 1))
 
     @property
-    def is_enough(self) -> bool:
-        return bool(self.is_matched.mean() >= MATCHED_OVERALL and self.by_class.min() >= MATCHED_IN_EACH_CLASS)
+    def overall(self) -> float:
+        return float(self.is_matched.mean())
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Higher is better: first enough of all the boxes, and then the mean over the classes."""
+        return min(self.overall, MATCHED_OVERALL), float(self.by_class.mean())
 
 
-def matching_every_class(config: Config, shapes: Shapes, classes: Indices, seed: int) -> Config:
-    """k-means passes over a rare class. So while one falls short, it gets the anchor that the others miss least."""
-    matched = Matched.of(config, shapes, classes)
-    while not matched.is_enough:
-        unmatched = shapes[:, ~matched.is_matched & (classes == matched.by_class.argmin())]
-        (anchor,) = cluster(unmatched, 1, ratio_objective(config), seed)
-        changes = [(Matched.of(each, shapes, classes), each) for each in _with_one_replaced(config, anchor)]
-        better, changed = max(changes, key=lambda change: change[0].by_class.mean())
-        if better.by_class.mean() <= matched.by_class.mean():
-            break
-        matched, config = better, changed
-    return config
+class SideRatioStrategy(BestShapeStrategy):
+    """YOLOv5 and v7 train a box on every anchor within a factor of its sides, so it matters only that there is one.
+
+    All the boxes come first, and then each class.
+    """
+
+    def matches_nearly_all(self, config: Config) -> bool:
+        matched = self._matched(config)
+        return matched.overall >= MATCHED_OVERALL and bool(matched.by_class.min() >= MATCHED_IN_EACH_CLASS)
+
+    def depends_on_given_anchors(self, config: Config) -> bool:
+        return True
+
+    def proposals(self, config: Config, k: int, seed: int) -> Iterator[Fit]:
+        starts = [self._by_kmeans(config, k, seed, NEAR_COPY_IOU).config]
+        starts += [config] * (k == sum(layout_of(config).counts))
+        mended = [self._reaching_more(start, seed) for start in starts]
+        return map(Fit, sorted(mended, key=lambda each: -min(self._matched(each).overall, MATCHED_OVERALL)))
+
+    def gains(self, given: Config, found: Config) -> list[Gain]:
+        before, after = self._matched(given), self._matched(found)
+        if before.overall < MATCHED_OVERALL or after.overall < MATCHED_OVERALL:
+            return [Gain("best possible recall", before.overall, after.overall, after.overall >= MATCHED_OVERALL)]
+        lowest = float(before.by_class.min()), float(after.by_class.min())
+        return [Gain("the lowest best possible recall of a class", *lowest)]
+
+    def _matched(self, config: Config) -> Matched:
+        return Matched.of(config, self.boxes.shapes, self.boxes.classes)
+
+    def _reaching_more(self, config: Config, seed: int) -> Config:
+        """k-means passes over rare shapes. So while some fall short, they get the anchor that the others miss least."""
+        classes = self.boxes.classes
+        while not self.matches_nearly_all(config):
+            matched = self._matched(config)
+            is_out = ~matched.is_matched
+            neediest = (
+                np.bincount(classes[is_out]).argmax()
+                if matched.overall < MATCHED_OVERALL
+                else matched.by_class.argmin()
+            )
+            (anchor,) = cluster(self.boxes.shapes[:, is_out & (classes == neediest)], 1, ratio_objective(config), seed)
+            changed = max(_with_one_replaced(config, anchor), key=lambda each: self._matched(each).rank)
+            if self._matched(changed).rank <= matched.rank:
+                break
+            config = changed
+        return config
 
 
 def _with_one_replaced(config: Config, anchor: Pair) -> Iterator[Config]:

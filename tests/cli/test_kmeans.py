@@ -86,6 +86,13 @@ def test_a_sweep(source):
     assert swept["suggested_k"] == len(swept["anchors"]) in (2, 4, 6, 8) and "<svg" in Path("a.svg").read_text()
 
 
+def test_a_sweep_scores_each_k_on_images_that_it_was_not_fitted_on():
+    sizes = {str(n): (416, 416) for n in range(5)}
+    boxes = [(str(n), "ant", 0, 0, 10 * 2**n, 10 * 2**n) for n in range(5)]
+    (row,) = summary("kmeans", support.write_coco(support.coco(sizes, boxes)), "--sweep", "4-4")["sweep"]
+    assert row["held_out_iou"] == pytest.approx(0.25, abs=0.01)  # each square overlaps its neighbour so much
+
+
 def test_a_sweep_stops_at_the_true_number_of_shapes():
     sizes = {str(n): (416, 416) for n in range(20)}
     boxes = [(stem, "ant", 0, 0, side + int(stem) / 10, side) for stem in sizes for side in (20, 80, 300)]

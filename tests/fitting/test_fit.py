@@ -5,7 +5,11 @@ import pytest
 
 import anchorprep
 from anchorprep.detector.layouts import layout_of
+from anchorprep.detector.placement import Placed
 from anchorprep.detector.yaml_form import preset_names
+from anchorprep.fitting.boxes import BoxesToFit
+from anchorprep.fitting.fit import fit_afresh
+from anchorprep.runtime.workers import Workers
 from tests import support
 from tests.support import clusters, coco, refusal, run, summary, two_classes, write_coco
 
@@ -44,19 +48,16 @@ def test_an_anchor_in_no_mask_is_reason_enough():
     assert "takes the matched share from 91.8% to 100.0%" in summary("kmeans", source, *flags)["refit_reason"]
 
 
-def pairs_in_one_cell(*sides):
+def pairs_in_one_cell(*sides, ants=20):
     """Large boxes that the stock anchors fit badly; and two bees in one cell, which only two anchors can part."""
-    sizes = {str(image): (416, 416) for image in range(20)}
+    sizes = {str(image): (416, 416) for image in range(ants)}
     boxes = [(image, "ant", 0, 0, 300, 40 + int(image) / 20) for image in sizes]
     boxes += [("0", "bee", 204 - w / 2, 204 - h / 2, 204 + w / 2, 204 + h / 2) for w, h in sides]
     return sizes, boxes
 
 
-@pytest.mark.parametrize("flags", [[], ["-k", 9]])
-def test_near_copies_are_used_where_a_class_would_lose_boxes_without_them(flags):
-    found = summary(
-        "kmeans", write_coco(coco(*pairs_in_one_cell((18, 28), (27, 24)))), "-c", "yolov3", "-o", "a.yaml", *flags
-    )
+def test_near_copies_are_used_where_a_class_would_lose_boxes_without_them():
+    found = summary("kmeans", write_coco(coco(*pairs_in_one_cell((18, 28), (27, 24)))), "-c", "yolov3", "-o", "a.yaml")
     assert {(18, 28), (27, 24)} <= set(map(tuple, found["anchors"]))
     assert summary("check", "set.json", "-c", "a.yaml")["recall"] == 1
 
@@ -80,8 +81,41 @@ def test_the_head_keeps_its_shape_and_a_second_fit_changes_nothing(name):
 def test_a_fit_goes_on_until_check_would_accept_it():
     """Boxes take their level from the anchors at hand, so new anchors may send them to another."""
     source = two_classes({(9, 21): 10, (213, 127): 40, (400, 400): 40}, {(101, 63): 10})
-    summary("kmeans", source, "-c", "yolov3-tiny", "-k", 2, "-o", "a.yaml")
-    assert summary("kmeans", source, "-c", "a.yaml")["kept"]
+    fit = fit_afresh(anchorprep.load_config("yolov3-tiny"), boxes_of(source, "yolov3-tiny"), 2)
+    assert not anchorprep.score(anchorprep.read(source), fit.config).refit.gain
+
+
+def boxes_of(source, preset):
+    annotations = anchorprep.read(source)
+    return BoxesToFit(Placed.of(annotations, anchorprep.load_config(preset).resizing), annotations.classes, Workers())
+
+
+@pytest.mark.parametrize(("preset", "k"), [("yolov3", 9), ("yolov3", 6), ("yolov4-tiny", 6), ("yolov5", 9)])
+def test_k_gives_the_cluster_centres_in_equal_groups_by_area(source, preset, k):
+    config = anchorprep.load_config(preset)
+    found = summary("kmeans", source, "-c", preset, "-k", k)
+    centres = anchorprep.fit_anchors(anchorprep.read(source).shapes(config.size, config.resize).T, k)
+    np.testing.assert_allclose(found["anchors"], centres, atol=0.005)
+    assert len(set(np.bincount(found["anchor_levels"]))) == 1 and not any(found["spare"])
+
+
+def test_a_sweep_delivers_what_it_shows(source):
+    found = summary("kmeans", source, "-c", "yolov5", "--sweep", "3-6", "-j", 1)
+    assert {row["k"]: row["mean_iou"] for row in found["sweep"]}[len(found["anchors"])] == found["mean_iou"]
+
+
+def test_k_is_named_as_the_way_to_fit_anyway_and_as_a_risk():
+    source = write_coco(coco(*pairs_in_one_cell((30, 30), (40, 40))))
+    assert "pass -k 2" in run("kmeans", source, "--anchors", "30,30, 40,40").out
+    counted = run("kmeans", source, "--anchors", "30,30, 40,40", "-k", 2)
+    assert "safer without -k" in counted.out and "'bee' from 100.0% to 50.0%" in counted.err
+    assert "safer" not in run("kmeans", source, "-k", 2).out
+
+
+def test_a_class_of_a_few_boxes_cannot_veto_a_refit_that_saves_most_of_the_others():
+    source = write_coco(coco(*pairs_in_one_cell((30, 30), (40, 40), ants=60)))
+    found = summary("kmeans", source, "--anchors", "30,30, 40,40")
+    assert not found["kept"] and "but the recall of 'bee'" in found["refit_reason"]
 
 
 @pytest.mark.parametrize("name", ["yolov3", "yolov5", "ssdlite"])

@@ -1,6 +1,9 @@
 """YOLOv5 and v7. At 640, a box of 200 × 4 in an image of 416 matches no stock anchor."""
 
-from tests.support import summary, two_classes
+import numpy as np
+import pytest
+
+from tests.support import coco, summary, two_classes, write_coco
 
 
 def fitted(ants, bees):
@@ -36,3 +39,18 @@ def test_a_rare_class_keeps_its_anchor_when_the_others_move():
 def test_the_given_anchors_are_mended_where_new_ones_would_cost_a_class_recall():
     found = fitted({(28, 193): 10, (9, 15): 40, (7, 30): 40, (56, 9): 2}, {(349, 13): 10, (400, 400): 2, (3, 28): 10})
     assert not found["kept"] and recalls() == [1, 1]
+
+
+def test_reaching_98_percent_needs_no_margin():
+    found = fitted({(60, 10): 96, (200, 4): 4}, {})
+    assert "best possible recall from 96.0% to 100.0%" in found["refit_reason"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_all_the_boxes_come_before_many_classes_of_one_box(seed):
+    rare = np.exp(np.random.default_rng(seed).uniform(1.1, 6.3, (30, 2))).tolist()
+    boxes = [(str(n), "wire", 0, 0, 230 + n / 99, 4.5) for n in range(2000)]
+    boxes += [(str(n), f"c{n}", 50, 50, 50 + w, 50 + h) for n, (w, h) in enumerate(rare)]
+    document = coco({str(n): (640, 640) for n in range(2000)}, boxes, ["wire", *(f"c{n}" for n in range(30))])
+    assert summary("kmeans", write_coco(document), "-c", "yolov5", "-o", "a.yaml")["best_possible_recall"] > 0.98
+    assert summary("kmeans", "set.json", "-c", "a.yaml")["kept"]

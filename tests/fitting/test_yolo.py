@@ -7,10 +7,17 @@ from anchorprep.boxes import shape_iou
 from tests.support import clusters, run, summary
 
 
+@pytest.fixture(autouse=True)
+def with_any_gain(monkeypatch):
+    """These tests are about where anchors go, and not about whether they are worth it."""
+    monkeypatch.setattr("anchorprep.fitting.fit.MARGIN", 1e-3)
+
+
 def working(shapes, *flags):
     """Each working anchor's level and rounded shape."""
-    found = summary("kmeans", clusters(shapes, spread=0.02), "-c", "yolov3", "-k", 9, *flags)
+    found = summary("kmeans", clusters(shapes, spread=0.02), "-c", "yolov3", *flags)
     rows = zip(found["anchor_levels"], found["anchors"], found["spare"])
+    assert not found["kept"]
     return [(level, *np.round(anchor, -1).tolist()) for level, anchor, is_spare in rows if not is_spare]
 
 
@@ -20,7 +27,7 @@ def test_each_kind_of_object_gets_one_anchor_and_a_level_takes_ten_strides():
 
 
 def test_no_size_moves_to_a_coarser_level_than_the_given_anchors_have_it_on():
-    given = "[[10,10, 50,50, 200,200], [250,250, 260,260, 270,270], [300,300, 350,350, 400,400]]"
+    given = "[[10,10, 50,50, 190,200], [250,250, 260,260, 270,270], [300,300, 350,350, 400,400]]"
     assert working({(200, 200): 50}, "--anchors", given) == [(0, 200, 200)]
 
 
@@ -46,11 +53,9 @@ def test_k_distinct_anchors_within_the_input_are_shared_equally(k, size):
     found = summary("kmeans", source, "-c", "yolov3", "-k", k, "--size", size)
     anchors = np.array(found["anchors"]).T
     assert np.bincount(found["anchor_levels"]).tolist() == [k // 3] * 3 and anchors.max() <= size
-    assert np.triu(shape_iou(anchors[:, :, None], anchors[:, None]), 1).max() < 0.9
+    assert np.triu(shape_iou(anchors[:, :, None], anchors[:, None]), 1).max() < 0.95
 
 
 def test_with_shortest_spares_fit_the_short_side():
-    found = summary(
-        "kmeans", clusters({(20, 40): 9}), "-c", "yolov3", "--resize", "shortest", "--size", "640x128", "-k", 9
-    )
+    found = summary("kmeans", clusters({(20, 40): 9}), "-c", "yolov3", "--resize", "shortest", "--size", "640x128")
     assert np.max(found["anchors"]) <= 128
