@@ -59,7 +59,6 @@ def review(
     """
     boxes = BoxesToFit(Placed.of(annotations, config.resizing), annotations.classes, workers)
     findings = findings_of(boxes, config, rescue_iou)
-    boxes.statuses[config] = findings.outcome.status
     found = figures(annotations, config, findings)
     failed, val_found, val_differences = [*_new_classes(config, annotations, val), *gates.failures(found)], None, []
     if val is not None:

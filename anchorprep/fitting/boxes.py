@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorprep.arrays import Floats, Indices, Integers, Shapes, digests, offsets_of, owners
+from anchorprep.annotations import Rows
+from anchorprep.arrays import (
+    Floats,
+    Indices,
+    Shapes,
+    digests,
+    members,
+    offsets_of,
+    owners,
+    positions,
+    stable_order,
+)
 from anchorprep.boxes import best_anchors, sides_of
 from anchorprep.clustering.bins import Bins, bin_shapes
 from anchorprep.clustering.objectives import Ratio
@@ -22,18 +33,35 @@ from anchorprep.targets.outcome import (
 from anchorprep.targets.result import Status
 
 _SAMPLE_BOXES = 1 << 14  # enough to see a size that one box in a thousand has
+_RECALL_BOXES, _RECALL_BOXES_OF_A_CLASS = 1 << 16, 500  # enough to see a loss of a point or two
 
 
-def sample_images(placed: Placed, boxes: int) -> Placed:
-    """Random images with about this many boxes in all. The choice goes by their boxes, and not by any order."""
-    rows = placed.rows
+def _shuffled_images(rows: Rows) -> Indices:
+    """Those with boxes, in a random order that goes by their boxes, and not by the order in the source."""
     with_boxes = np.flatnonzero(rows.box_count)
     # Sums of integers are the same in any order.
     sums = np.add.reduceat(rows.corners.view(np.uint64), offsets_of(rows.box_count)[with_boxes], axis=1)
-    lot = digests(*sums, rows.width[with_boxes], rows.height[with_boxes])
-    shuffled = with_boxes[np.argsort(lot)]
+    shuffled: Indices = with_boxes[np.argsort(digests(*sums, rows.width[with_boxes], rows.height[with_boxes]))]
+    return shuffled
+
+
+def sample_images(placed: Placed, boxes: int) -> Placed:
+    """Random images with about this many boxes in all."""
+    rows, shuffled = placed.rows, _shuffled_images(placed.rows)
     trained = np.bincount(owners(rows.box_count)[~rows.box_ignored], minlength=len(rows.box_count))
     return placed.take(shuffled[: trained[shuffled].cumsum().searchsorted(boxes) + 1])
+
+
+def sample_of_each_class(placed: Placed) -> Placed:
+    """Random images with many boxes in all, and further ones until each class has enough boxes or all of its own."""
+    rows = placed.rows
+    if len(rows.box_class) <= _RECALL_BOXES:
+        return placed
+    shuffled = _shuffled_images(rows)
+    turn, box = members(offsets_of(rows.box_count)[shuffled], rows.box_count[shuffled])
+    turn, classes = turn[~rows.box_ignored[box]], rows.box_class[box[~rows.box_ignored[box]]]
+    among_first_of_class = stable_order(classes)[positions(np.bincount(classes)) < _RECALL_BOXES_OF_A_CLASS]
+    return placed.take(shuffled[np.union1d(turn[:_RECALL_BOXES], turn[among_first_of_class])])
 
 
 class Sample:
@@ -55,7 +83,7 @@ class BoxesToFit:
         self.placed, self.class_names, self.workers = placed, class_names, workers
         self._mean_ious: dict[Config, float] = {}
         self._on_the_grid: dict[Config, tuple[float, float]] = {}
-        self.statuses: dict[Config, Integers] = {}  # each box's, under the configs that have assigned them
+        self._recalls: dict[Config, Floats] = {}
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -86,13 +114,18 @@ class BoxesToFit:
             self._on_the_grid[config] = mean(found.placed_iou[is_trained]), mean(found.is_matched[is_trained])
         return self._on_the_grid[config]
 
+    @cached_property
+    def _of_each_class(self) -> Placed:
+        return sample_of_each_class(self.placed)
+
     def recall_by_class(self, config: Config) -> Floats:
-        """On all the boxes, as a sample might miss a rare class. It is 0 for a class without any."""
-        if config not in self.statuses:
-            self.statuses[config] = outcome_of(self.placed, config, None, self.workers).status
-        is_assigned = self.statuses[config][~self.placed.rows.box_ignored] == Status.ASSIGNED
-        recall: Floats = np.bincount(self.classes, is_assigned) / np.maximum(np.bincount(self.classes), 1)
-        return recall
+        """It is 0 for a class without boxes."""
+        if config not in self._recalls:
+            placed, is_trained = self._of_each_class, ~self._of_each_class.rows.box_ignored
+            is_assigned = outcome_of(placed, config, None, self.workers).status[is_trained] == Status.ASSIGNED
+            classes = placed.rows.box_class[is_trained]
+            self._recalls[config] = np.bincount(classes, is_assigned) / np.maximum(np.bincount(classes), 1)
+        return self._recalls[config]
 
 
 class RatioFigures(NamedTuple):
