@@ -12,10 +12,10 @@ from anchorprep import limits
 from anchorprep.annotations import Annotations
 from anchorprep.arguments import require_choice, whole_number
 from anchorprep.detector.config import Config, Drop
-from anchorprep.detector.layouts import layout_of
+from anchorprep.detector.layouts import has_placeholders, layout_of
 from anchorprep.detector.placement import RESIZE_MODES, SizeLike, parse_size, size_text
 from anchorprep.detector.rules import validate
-from anchorprep.detector.yaml_form import parse_config, preset_names, preset_path
+from anchorprep.detector.yaml_form import load_preset, parse_config, preset_names
 from anchorprep.errors import InputError, not_utf8
 from anchorprep.runtime import storage, yaml_text
 from anchorprep.shards.manifest import MANIFEST, ManifestHead, read_stored
@@ -149,7 +149,7 @@ def with_sources(config: Config, annotations: Annotations) -> Config:
 def _read(name: str, strides: tuple[int, ...] | None, is_original_darknet: bool) -> Detector:
     presets = preset_names()
     if name in presets:
-        return Detector(parse_config(yaml_text.load(preset_path(name)), name))
+        return Detector(load_preset(name))
     if storage.is_file(name):
         return _read_file(name, strides, is_original_darknet)
     manifest = storage.join(name, MANIFEST)
@@ -177,7 +177,8 @@ def _read_file(path: str, strides: tuple[int, ...] | None, is_original_darknet: 
         model = Yolov5File(path, data, document, strides)
     else:
         _refuse_another_trainers(path, document, data.decode(errors="replace"))
-        return Detector(parse_config(document, path), (path,))
+        config = parse_config(document, path)
+        return Detector(config, (path,), has_anchors=not has_placeholders(config))
     return Detector(model.config, (path,), model, model.has_anchors)
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from anchorprep import InputError, load_config
 from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.yaml_form import dump_config, preset_names
-from tests.support import run, write
+from tests.support import run, summary, write
 
 PLAIN = """size: [416, 416]
 resize: stretch
@@ -127,3 +127,17 @@ def test_code_is_not_taken_for_a_config():
 
 def test_a_config_gives_the_grids_that_a_head_needs():
     assert load_config("yolov3-tiny", size=(608, 352)).grids == [(22, 38, 3), (11, 19, 3)]
+
+
+def test_a_count_may_stand_for_a_levels_anchors(source):
+    write("a.yaml", "size: 416\nresize: stretch\nlevels: [{stride: 16, anchors: 2}, {stride: 32, anchors: 3}]")
+    fitted = summary("kmeans", source, "-c", "a.yaml", "-o", "b.yaml")
+    assert fitted["anchor_levels"] == [0, 0, 1, 1, 1] and fitted["anchors"] == summary("kmeans", source)["anchors"]
+    with pytest.raises(InputError, match="only a count"):
+        load_config("a.yaml")
+    with pytest.raises(InputError, match="a count on every level"):
+        load_config(
+            write(
+                "a.yaml", "size: 416\nresize: pad\nlevels: [{stride: 8, anchors: 2}, {stride: 32, anchors: [[9, 9]]}]"
+            )
+        )

@@ -20,6 +20,7 @@ from anchorprep.detector.placement import Size
 from anchorprep.errors import InputError
 
 SMALLEST_ANCHOR = 0.01  # px
+PLACEHOLDER = (SMALLEST_ANCHOR, SMALLEST_ANCHOR)  # for each anchor, where a file gives only their count
 BACKBONE_STRIDE = 32  # inputs are padded to this; coarser levels come from further convolutions, which round up
 _SHAPE_KEYS = ("anchors", "mask", "sizes", "ratios")
 
@@ -419,3 +420,7 @@ def layout_of(config: Config) -> Layout:
 def anchor_shapes(config: Config) -> Shapes:
     """(2, K) in input pixels, finest level first."""
     return layout_of(config).shapes(config.resizing.usual_input)
+
+
+def has_placeholders(config: Config) -> bool:
+    return all(set(level.anchors) == {PLACEHOLDER} for level in config.levels)

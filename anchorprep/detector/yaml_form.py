@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from anchorprep import limits
 from anchorprep.detector.config import (
     Adaptive,
     BestShape,
@@ -17,6 +18,7 @@ from anchorprep.detector.config import (
     Overlap,
     SideRatio,
 )
+from anchorprep.detector.layouts import PLACEHOLDER
 from anchorprep.detector.placement import RESIZE_MODES
 from anchorprep.errors import InputError
 from anchorprep.names import canonical
@@ -51,10 +53,6 @@ def preset_names() -> list[str]:
     return sorted(name.removesuffix(".yaml") for name in os.listdir(_PRESETS) if name.endswith(".yaml"))
 
 
-def preset_path(name: str) -> str:
-    return os.path.join(_PRESETS, f"{name}.yaml")
-
-
 def parse_config(document: Any, name: str) -> Config:
     """Checks keys and types. `rules.validate` checks that the values make a detector."""
     if not isinstance(document, dict):
@@ -66,7 +64,24 @@ def parse_config(document: Any, name: str) -> Config:
     for key in ("classes", "subset"):
         if isinstance(document.get(key), list):
             document[key] = [canonical(entry) if isinstance(entry, str) else entry for entry in document[key]]
+    levels = [level for level in document.get("levels", ()) if isinstance(level, dict)]
+    if any(isinstance(level.get("anchors"), str) for level in levels):
+        document["levels"] = [_with_placeholders(level, name) for level in levels]
     return _converted(document, name)
+
+
+def _with_placeholders(level: dict[str, Any], name: str) -> dict[str, Any]:
+    """`anchors: 3` leaves the shapes for a fit to find."""
+    count = str(level.get("anchors"))
+    if not (count.isdecimal() and len(count) < 9 and 1 <= int(count) <= limits.ANCHORS):
+        raise InputError(
+            f"{name}: `anchors` must be pairs such as [[10, 13], [16, 30]] on every level, or a count on every level"
+        )
+    return level | {"anchors": [PLACEHOLDER] * int(count)}
+
+
+def load_preset(name: str) -> Config:
+    return parse_config(yaml_text.load(os.path.join(_PRESETS, f"{name}.yaml")), name)
 
 
 def checked_types(config: Config, name: str) -> Config:

@@ -19,7 +19,7 @@ from anchorprep.clustering.bins import bin_shapes
 from anchorprep.clustering.kmeans import by_area, fit_bins, fit_roughly
 from anchorprep.clustering.objectives import Iou, Objective
 from anchorprep.detector.config import Config, Level, Pair
-from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, anchor_shapes, at_ratios, layout_of
+from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, anchor_shapes, at_ratios, has_placeholders, layout_of
 from anchorprep.detector.rules import validate
 from anchorprep.fitting.boxes import ratio_objective
 from anchorprep.fitting.strategy import MATCHED_OVERALL, Fit, Gain, Strategy
@@ -70,7 +70,8 @@ class BestShapeStrategy(Strategy):
 def box_levels(shapes: Shapes, config: Config) -> Indices:
     largest = LEVEL_STRIDES * np.array(config.strides[:-1], np.float64)
     levels: Indices = largest.searchsorted(np.sqrt(shapes[0] * shapes[1]))
-    if (given := anchor_shapes(config)).max() > SMALLEST_ANCHOR:  # and so not placeholders
+    if not has_placeholders(config):
+        given = anchor_shapes(config)
         levels = np.minimum(levels, owners(np.array(layout_of(config).counts)).take(best_anchors(shapes, given)[0]))
     return levels
 

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from anchorprep.detector.config import Config, Overlap
 from anchorprep.detector.layouts import RetinaNet, Ssd, layout_of
-from anchorprep.detector.yaml_form import parse_config, preset_path
+from anchorprep.detector.yaml_form import load_preset
 from anchorprep.errors import InputError
-from anchorprep.runtime import yaml_text
 from anchorprep.trainers.base import Paste, Trainer, require_resize
 from anchorprep.trainers.syntax import (
     NO_ANCHORS_IN_CHECKPOINTS,
@@ -75,7 +74,7 @@ def _builder(config: Config) -> str | None:
     """For the levels of torchvision's stock models. Of the others, only the user knows the backbone."""
     layout, generator = layout_of(config), _generator(config)
     preset = "ssd300" if layout.name == "ssd" else "faster-rcnn" if is_rpn(config) else layout.name
-    stock = layout_of(parse_config(yaml_text.load(preset_path(preset)), preset))
+    stock = layout_of(load_preset(preset))
     has_stock_head, anchors = layout.counts == stock.counts, layout.counts[0]
     if config.strides != stock.config.strides or (isinstance(layout, Ssd) and not has_stock_head):
         return None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from anchorprep import limits
 from anchorprep.detector.config import CellCoder, Config, Drop, Level, Pair, SideRatio
-from anchorprep.detector.layouts import SMALLEST_ANCHOR, Yolo, mean_area
+from anchorprep.detector.layouts import PLACEHOLDER, Yolo, mean_area
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import (
@@ -77,7 +77,7 @@ class Yolov5File(ModelFile):
     def _placeholders(self, count: Any) -> list[list[Pair]]:
         if not (str(count).isdecimal() and 1 <= int(count) <= limits.ANCHORS):
             raise InputError("`anchors` must be a row of numbers for each head, or the count of anchors in one")
-        return [[(SMALLEST_ANCHOR, SMALLEST_ANCHOR)] * int(count) for _ in self._strides]
+        return [[PLACEHOLDER] * int(count) for _ in self._strides]
 
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
         return f"python train.py --data {data_file(sources, self.suffixes)} {yolov5_options(config, file)}"
