@@ -8,8 +8,9 @@ import yaml
 from msgspec.structs import replace
 
 from anchorprep import limits
-from anchorprep.detector.config import CellCoder, Config, Drop, Level, Pair, SideRatio
+from anchorprep.detector.config import CellCoder, Config, Level, Pair, SideRatio
 from anchorprep.detector.layouts import PLACEHOLDER, Yolo, mean_area
+from anchorprep.detector.yaml_form import load_preset
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import (
@@ -28,10 +29,7 @@ from anchorprep.trainers.yolov5_layers import head_strides
 
 _USUAL_SIZE, _USUAL_P6_SIZE, _P6_STRIDE = 640, 1280, 64
 _YOLOV7_MODULES = {"IDetect", "IAuxDetect", "IBin", "IKeypoint", "ISegment", "MP", "DownC"}
-_DROPS = {  # a side of exactly 2 px goes too
-    "YOLOv5": Drop(min_side=2.001, max_ratio=100, min_visible=0.1),
-    "YOLOv7": Drop(min_side=2.001, max_ratio=20, min_visible=0.1),
-}
+_TRAINERS = ("YOLOv5", "YOLOv7")
 
 
 class Yolov5File(ModelFile):
@@ -61,7 +59,7 @@ class Yolov5File(ModelFile):
             resize="letterbox",
             matcher=SideRatio(),
             coder=CellCoder("sqrt"),
-            drop=_DROPS[self.trainer],
+            drop=replace(load_preset(self.trainer.lower()).drop, report_only=False),
             levels=levels,
             channels=int(channels) if (channels := str(document.get("ch"))).isdecimal() else 3,
         )
@@ -170,7 +168,7 @@ def read_paste(config: Config, paste: Paste) -> Config:
 
 def export(config: Config) -> str:
     levels, strides = yolo_rows(config, "yolov5"), [stride or 0 for stride in config.strides]
-    for trainer in _DROPS:
+    for trainer in _TRAINERS:
         _require_order(levels, strides, trainer)
     rows = [f"  - [{flat(row, ', ')}]  # stride {stride}" for row, stride in zip(levels, strides)]
     require_resize(config, "yolov5", KEEPING_PROPORTIONS)
