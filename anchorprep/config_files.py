@@ -42,8 +42,8 @@ class Detector(NamedTuple):
         """Why a model file would not train on this data, but for what the command is `mending`."""
         if not (model := self.model):
             return
-        if not mending:
-            yield from (f"{model.path}: {warning}" for warning in model.warnings)
+        for warning in model.data_warnings(mending) if mending else model.warnings:
+            yield f"{model.path}: {warning}"
         if model.class_count not in (None, len(annotations.classes)) and not (mending and mending.classes):
             yield f"{model.path}: has {model.class_count} classes, but the data has {len(annotations.classes)}"
 

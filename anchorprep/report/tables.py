@@ -197,7 +197,7 @@ def _details(score: Score) -> Iterator[str]:
     if score.would_drop:
         yield f"Some of those it would drop when loading, though shards keep them: {reasons(score.would_drop)}."
     if "over_box_limit" in score.lost_reasons | score.would_drop:
-        yield "Raise `max` in every head of the .cfg file, as anchorprep kmeans -o does."
+        yield "With AlexeyAB's darknet, raise `max` in every head, as anchorprep kmeans -o does. pjreddie's cannot."
     for unused in score.unused_anchors:
         width, height = unused.anchor
         yield (

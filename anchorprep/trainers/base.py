@@ -2,7 +2,7 @@
 
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +86,13 @@ class ModelFile(ABC):
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
         """The shell line that trains with the rewritten `file`, whose name is quoted already."""
 
+    def data_warnings(self, needs: Needs) -> Iterable[str]:
+        """What the data asks for, and no change to the file can give."""
+        return ()
+
+    def require_rewritable(self) -> None:  # noqa: B027
+        """Raise if `rewritten` would leave an old value in force."""
+
     def fault(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")
 
@@ -122,9 +129,9 @@ def require_resize(config: Config, trainer: str, modes: tuple[Resize, ...]) -> N
         )
 
 
-def yolov5_options(config: Config, model_file: str) -> str:
-    """Without these, the trainer keeps a checkpoint's anchors, fits its own, or trains at another size."""
-    return f"--cfg {model_file} --noautoanchor --img {max(config.resizing.size)}"
+def yolov5_options(config: Config, model_file: str, data: str = "DATA.yaml", weights: str = "WEIGHTS.pt") -> str:
+    """Without these, the trainer takes its own sample data, weights, anchors and size."""
+    return f"--data {data} --cfg {model_file} --weights {weights} --noautoanchor --img {max(config.resizing.size)}"
 
 
 def data_file(sources: list[str], suffixes: tuple[str, ...]) -> str:

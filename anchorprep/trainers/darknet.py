@@ -19,7 +19,8 @@ from anchorprep.trainers.syntax import commented, flat, layout_for, number, numb
 T = TypeVar("T")
 
 _DEFAULT_MAX = 200
-_ORIGINAL_MAX = {"yolo": 90, "region": 30}  # pjreddie's
+_ORIGINAL_MAX = {"yolo": 90, "region": 30}  # the size of pjreddie's label buffer, whatever `max` says
+_BATCH, _SUBDIVISIONS = 64, 16  # as darknet's manual advises
 _ALEXEYAB_KEYS = {"iou_thresh", "scale_x_y", "new_coords"}  # of those that change targets
 _KEYS_BY_CLASS = {"counters_per_class", "tree"}
 _MOST_CELLS = 100  # calc_anchors is given a size up to this in cells, for a [region] layer
@@ -32,6 +33,7 @@ class DarknetFile(ModelFile):
     def __init__(self, path: str, data: bytes, strides: tuple[int, ...] | None, is_original: bool) -> None:
         """The original darknet is pjreddie's. Most people train with AlexeyAB's fork."""
         super().__init__(path, data)
+        self._is_original = is_original
         self.trainer = "pjreddie's darknet" if is_original else "AlexeyAB's darknet"
         if data.count(b"\r") > 2 * data.count(b"\n"):
             raise self.fault("its lines end in CR alone, which darknet cannot read; save it with LF or CRLF line ends")
@@ -50,13 +52,38 @@ class DarknetFile(ModelFile):
             if is_original:
                 self.config = _for_original(self.config, cfg)
             self.class_count = _classes(cfg.heads[0])
-            self.warnings = list(_wrong_filters(cfg))
+            self.warnings = [
+                *_wrong_filters(cfg),
+                *(f"to train, change {each}" for each in self._mend_for_training(cfg)),
+            ]
 
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
-        return f"darknet detector train {data_file(sources, ('.data',))} {file}"
+        without_window = "" if self._is_original else " -dont_show"
+        return f"darknet detector train {data_file(sources, ('.data',))} {file} PRETRAINED.conv{without_window}"
+
+    def _mend_for_training(self, cfg: Cfg) -> Iterator[str]:
+        """Mend what would stop or spoil a training run, whatever the data, and tell each change."""
+        if (net := cfg.net) is None:
+            return
+        if net.number("batch", 0) == 1:
+            cfg.set(net, "batch", str(_BATCH))
+            cfg.set(net, "subdivisions", str(_SUBDIVISIONS))
+            yield f"`batch` from 1 to {_BATCH}, in {_SUBDIVISIONS} `subdivisions`, as a batch of 1 is for testing"
+        if not self._is_original and net.number("mosaic", 0) and net.number("letter_box", 0):
+            cfg.set(net, "mosaic", "0")
+            yield "`mosaic` from 1 to 0, as darknet stops when it is set beside `letter_box`"
+        last = cfg.heads[-1] if cfg.heads else net
+        if self._is_original and (buffer := _ORIGINAL_MAX.get(last.kind)) and last.number("max", buffer) != buffer:
+            cfg.remove(last, "max")
+            yield f"`max` to its default of {buffer}, as any other value mixes up the labels of a batch"
+
+    def data_warnings(self, needs: Needs) -> Iterator[str]:
+        if self._is_original and needs.most_boxes > (most := self.config.drop.max_boxes or 0):
+            yield f"this fork reads at most {most} boxes of an image, but one has {needs.most_boxes:,}; use AlexeyAB's"
 
     def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
-        cfg, layout, changes = Cfg(self.text), Yolo(config or self.config), []
+        cfg, layout = Cfg(self.text), Yolo(config or self.config)
+        changes = list(self._mend_for_training(cfg))
 
         def mend(section: Section, key: str, old: float, new: int, why: str) -> None:
             if new != old:
@@ -72,7 +99,7 @@ class DarknetFile(ModelFile):
                     f"its `{min(keys)}` is for {_classes(head)} classes, but the data has {classes}; remove it"
                 )
             mend(head, "classes", _classes(head), classes, "as the source declares")
-            if needs.most_boxes > (most := self.config.drop.max_boxes or 0):
+            if needs.most_boxes > (most := self.config.drop.max_boxes or 0) and not self._is_original:
                 mend(head, "max", head.number("max", most), needs.most_boxes, "for the densest image")
 
             before, filters = cfg.before(head), _filters(head, len(mask), classes)
@@ -83,7 +110,8 @@ class DarknetFile(ModelFile):
         return str(cfg), list(dict.fromkeys(changes))
 
     def _unwritten(self, text: str) -> str:
-        cfg = Cfg(text)
+        list(self._mend_for_training(mended := Cfg(text)))
+        cfg = Cfg(str(mended))
         for head in cfg.heads:
             cfg.remove(head, "anchors", "mask", "num", "classes", "max")
             cfg.remove(cfg.before(head), "filters")
@@ -139,7 +167,7 @@ def _for_original(config: Config, cfg: Cfg) -> Config:
     for head in cfg.heads:
         if head.kind not in _ORIGINAL_MAX or head.settings.keys() & _ALEXEYAB_KEYS:
             raise InputError(f"the head on line {head.line + 1} is for AlexeyAB's fork; leave out --darknet pjreddie")
-    most = int(cfg.heads[-1].number("max", _ORIGINAL_MAX[cfg.heads[-1].kind]))
+    most = _ORIGINAL_MAX[cfg.heads[-1].kind]
     return replace(config, resize="letterbox", matcher=BestShape(), drop=Drop(max_boxes=most))
 
 

@@ -53,7 +53,7 @@ def test_sizes_and_ratios_are_printed_as_such():
         ("yolov3", "anchorprep export 'my $a.yaml' --to darknet"),
         ("ssdlite", "anchorprep export 'my $a.yaml' --to torchvision"),
         ("tinyssd", "anchorprep encode set.json -c 'my $a.yaml' -o shards"),
-        ("yolov5", "python train.py --cfg MODEL.yaml --noautoanchor --img 640"),
+        ("yolov5", "python train.py --data DATA.yaml --cfg MODEL.yaml --weights WEIGHTS.pt --noautoanchor --img 640"),
     ],
 )
 def test_what_to_do_next_is_printed_as_shell_lines(source, name, last_step):

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from anchorprep import Encoder, InputError, load_config
-from tests.support import coco, refusal, run, summary, write, write_coco, write_voc, write_yolo
+from tests.support import DATA, coco, refusal, run, summary, write, write_coco, write_voc, write_yolo
 
 ANCHORS = "anchors = 10,14,  23,27,  37,58,  81,82,  135,169,  344,319"
 DOWN = "[convolutional]\nfilters=16\nstride=2\n\n"
@@ -219,7 +219,7 @@ def test_wrong_filters_are_mended_even_where_the_anchors_stay():
 
 
 def test_max_covers_the_densest_image():
-    assert "Raise `max`" in run("check", crowd(400), "-c", write("a.cfg", YOLOV3)).out
+    assert "raise `max`" in run("check", crowd(400), "-c", write("a.cfg", YOLOV3)).out
     assert "`max` from 200 to 400" in run("kmeans", crowd(400), "-c", "a.cfg", "-o", "b.cfg").err
     assert Path("b.cfg").read_text().count("max=400") == 2 and summary("check", crowd(400), "-c", "b.cfg")["lost"] == 0
 
@@ -227,3 +227,20 @@ def test_max_covers_the_densest_image():
 def test_a_setting_for_each_old_class_is_refused(source):
     write("a.cfg", STOCK.replace("num=6", "num=6\ncounters_per_class=5,6"))
     assert "counters_per_class" in refusal("kmeans", source, "-c", "a.cfg", "-o", "b.cfg")
+
+
+def test_a_file_set_for_testing_is_mended_but_a_users_own_batch_is_never_replaced(source):
+    text = (DATA / "cases/cfg-batch-one/net.cfg").read_text()
+    assert "`batch` from 1 to 64" in run("check", source, "-c", write("a.cfg", text)).err
+    for _ in range(2):
+        (command,) = summary("kmeans", source, "-c", "a.cfg", "-o", "b.cfg")["next_steps"]
+    assert "batch=64\nsubdivisions=16\n" in Path("b.cfg").read_text() and command.endswith("PRETRAINED.conv -dont_show")
+    write("b.cfg", Path("b.cfg").read_text().replace("batch=64", "batch=32"))
+    assert "--overwrite" in refusal("kmeans", source, "-c", "a.cfg", "-o", "b.cfg")
+
+
+def test_pjreddies_max_goes_back_to_its_buffers_size():
+    write("a.cfg", (DATA / "cases/pjreddie-max/net.cfg").read_text().replace("[yolo]", "[yolo]\nmax=120"))
+    result = run("kmeans", crowd(100), "-c", "a.cfg", "--darknet", "pjreddie", "-o", "b.cfg")
+    assert "at most 90 boxes" in result.err and "-dont_show" not in result.out
+    assert "max=" not in Path("b.cfg").read_text().rpartition("[yolo]")[2]
