@@ -164,6 +164,7 @@ def _model_to_write(detector: Detector, output: str | None, output_format: str |
         return None
     if model and (suffix in model.suffixes or output_format == "trainer"):
         model.require_input(detector.config.resizing)
+        model.require_rewritable()
         return model
     if suffix == ".cfg" or output_format == "trainer":
         raise InputError(f"{output}: a trainer's file is written only from its own original; give that to -c")

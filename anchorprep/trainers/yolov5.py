@@ -29,6 +29,7 @@ from anchorprep.trainers.yolov5_layers import head_strides
 
 _USUAL_SIZE, _USUAL_P6_SIZE, _P6_STRIDE = 640, 1280, 64
 _YOLOV7_MODULES = {"IDetect", "IAuxDetect", "IBin", "IKeypoint", "ISegment", "MP", "DownC"}
+_STOCK_SIZES = {"0.25": "n", "0.5": "s", "0.50": "s", "0.75": "m", "1.0": "l", "1.25": "x"}  # by `width_multiple`
 _TRAINERS = ("YOLOv5", "YOLOv7")
 
 
@@ -38,6 +39,7 @@ class Yolov5File(ModelFile):
 
     def __init__(self, path: str, data: bytes, document: dict[str, Any], strides: tuple[int, ...] | None) -> None:
         super().__init__(path, data)
+        self._document = document
         if "anchors" not in document:
             raise self.fault("has no `anchors`; anchor-free models, such as YOLOv8 and later, have none to fit")
         with about(path):
@@ -49,6 +51,13 @@ class Yolov5File(ModelFile):
         self.trainer = "YOLOv7" if modules & _YOLOV7_MODULES else "YOLOv5"
         self.class_count = int(classes) if (classes := str(document.get("nc"))).isdecimal() else None
         self.has_anchors = isinstance(document["anchors"], list)
+        arguments = (document["head"] or document["backbone"])[-1][3]
+        if "anchors" not in arguments and any(
+            isinstance(each, list) and each != document["anchors"] for each in arguments[1:2]
+        ):
+            raise self.fault(
+                "its head has other anchors than the key `anchors`; write `anchors` in the head's arguments"
+            )
         with about(path):
             rows = self._rows(document["anchors"]) if self.has_anchors else self._placeholders(document["anchors"])
 
@@ -78,7 +87,29 @@ class Yolov5File(ModelFile):
         return [[PLACEHOLDER] * int(count) for _ in self._strides]
 
     def training_command(self, config: Config, sources: list[str], file: str) -> str:
-        return f"python train.py --data {data_file(sources, self.suffixes)} {yolov5_options(config, file)}"
+        head = str(self._document["head"][-1][2])
+        script = "segment/train.py" if "Segment" in head else "train_aux.py" if "Aux" in head else "train.py"
+        return f"python {script} {yolov5_options(config, file, data_file(sources, self.suffixes), self._weights(head))}"
+
+    def _weights(self, head: str) -> str:
+        """The stock weights of this model's size, which YOLOv5 downloads by name; or else a stand-in."""
+        size = _STOCK_SIZES.get(str(self._document.get("width_multiple")))
+        has_stock_blocks = any(layer[2] == "C3" for layer in self._document["backbone"])
+        if self.trainer != "YOLOv5" or size is None or not has_stock_blocks:
+            return "WEIGHTS.pt"
+        return f"yolov5{size}{'-seg' if 'Segment' in head else '6' if max(self._strides) >= _P6_STRIDE else ''}.pt"
+
+    def require_rewritable(self) -> None:
+        nodes = _top_nodes(self.text)
+        line, arguments = nodes["head"].value[-1].start_mark.line + 1, self._document["head"][-1][3]
+        for key in ("nc", "anchors"):
+            if key in nodes and key not in arguments:
+                raise self.fault(f"line {line}: the head has its own value in place of `{key}`; write `{key}` there")
+            for node in _nodes(nodes[key]) if key in nodes else ():
+                if self.text.startswith("&", node.start_mark.index):
+                    raise self.fault(
+                        f"line {node.start_mark.line + 1}: `{key}` shares a value by a YAML alias; write it out"
+                    )
 
     def _edited(self, config: Config | None, needs: Needs) -> tuple[str, list[str]]:
         nodes, changes = _top_nodes(self.text), []
@@ -103,7 +134,8 @@ class Yolov5File(ModelFile):
         by_stride = dict(zip(config.strides, yolo_rows(config, "yolov5")))
         rows = [by_stride[stride] for stride in self._strides]
         _require_order(rows, self._strides, self.trainer)
-        values, scalars = [side for row in rows for pair in row for side in pair], _scalars(node)
+        values = [side for row in rows for pair in row for side in pair]
+        scalars = [each for each in _nodes(node) if isinstance(each, yaml.ScalarNode)]
         if not self.has_anchors:
             return [(node, "[" + ", ".join(f"[{flat(row, ', ')}]" for row in rows) + "]")]
         if len(scalars) == len(values):
@@ -144,8 +176,9 @@ def _replaced(text: str, edits: list[tuple[Any, str]]) -> str:
     return text
 
 
-def _scalars(node: Any) -> list[Any]:
-    return [node] if isinstance(node, yaml.ScalarNode) else [each for item in node.value for each in _scalars(item)]
+def _nodes(node: Any) -> list[Any]:
+    """This one, and all those in its lists."""
+    return [node, *(each for item in node.value for each in _nodes(item))] if node.id == "sequence" else [node]
 
 
 def read_paste(config: Config, paste: Paste) -> Config:

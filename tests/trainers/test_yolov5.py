@@ -11,7 +11,7 @@ from msgspec.structs import replace
 import anchorprep
 from anchorprep import InputError, load_config
 from anchorprep.trainers.yolov5 import _would_reverse
-from tests.support import coco, refusal, run, summary, write, write_coco
+from tests.support import DATA, coco, refusal, run, summary, write, write_coco
 
 ROWS = """
   - [10,13, 16,30, 33,23]  # P3/8
@@ -150,3 +150,38 @@ def test_otherwise_the_refusal_is_the_command_to_run(source):
     command = refusal("check", source, "-c", "my model.yaml").splitlines()[-1]
     assert command == "  anchorprep check set.json -c 'my model.yaml' --strides 8,16,32"
     assert summary(*shlex.split(command)[1:])["strides"] == [8, 16, 32]
+
+
+PLAIN = (DATA / "cases/yolov5-odd-yaml/m.yaml").read_text().rpartition("head:")[
+    0
+] + "head: [[[2, 3, 4], 1, Detect, [nc, anchors]]]\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[nc, anchors]", "[80, anchors]", "line 7: the head has its own value in place of `nc`"),
+        ("nc: 80", "count: &n 80\nnc: *n", "line 1: `nc` shares"),
+        ("- [30,61", "- &middle [30,61", "line 4: `anchors` shares"),
+        ("[nc, anchors]", "[nc, [[1, 2], [3, 4], [5, 6]]]", "other anchors"),
+    ],
+)
+def test_values_that_cannot_be_rewritten_are_refused(source, old, new, message):
+    assert message in refusal("kmeans", source, "-c", write("m.yaml", PLAIN.replace(old, new)), "-o", "n.yaml")
+
+
+@pytest.mark.parametrize(
+    ("head", "script", "weights"),
+    [
+        ("[2, 3, 4], 1, Detect", "train.py", "yolov5m.pt"),
+        ("[2, 3, 4], 1, Segment", "segment/train.py", "yolov5m-seg.pt"),
+        ("[2, 3, 4], 1, IDetect", "train.py", "WEIGHTS.pt"),
+        ("[2, 3, 4, 2, 3, 4], 1, IAuxDetect", "train_aux.py", "WEIGHTS.pt"),
+    ],
+)
+def test_the_command_has_the_models_own_script_and_weights(source, head, script, weights):
+    text = PLAIN.replace("[2, 3, 4], 1, Detect", head).replace("3, 2]]]", "3, 2]], [-1, 1, C3, [64]]]")
+    found = summary("kmeans", source, "-c", write("m.yaml", f"width_multiple: 0.75\n{text}"), "-o", "n.yaml")
+    assert found["next_steps"] == [
+        f"python {script} --data DATA.yaml --cfg n.yaml --weights {weights} --noautoanchor --img 640"
+    ]
