@@ -291,11 +291,13 @@ class RetinaNet(Layout):
         return len(level.sizes) * len(level.ratios)
 
     def sides(self, level: Level, size: Size) -> Shapes:
+        sides: Shapes = 2 * np.rint(self._unrounded_sides(level) / 2)
+        return sides
+
+    def _unrounded_sides(self, level: Level) -> Shapes:
         sizes = np.array(level.sizes, np.float32)
         tallness = np.sqrt(np.array(level.ratios, np.float32))[:, None]  # the ratio is the outer loop
-        widths, heights = (1 / tallness * sizes).ravel(), (tallness * sizes).ravel()
-        sides: Shapes = 2 * np.rint(np.stack([widths, heights]) / 2)
-        return sides
+        return np.stack([(1 / tallness * sizes).ravel(), (tallness * sizes).ravel()])
 
     def centres(self, level: Level, input_side: int, cells: int) -> Floats:
         return cell_numbers(cells) * (input_side // cells)
@@ -309,6 +311,18 @@ class RetinaNet(Layout):
 def longest_over_size(ratios: Floats) -> float:
     """The factor by which the most oblong anchor's sides differ from its size."""
     return float(np.sqrt(max(ratios.max(), 1 / ratios.min())))
+
+
+class Mmdet(RetinaNet):
+    """mmdetection's AnchorGenerator: the same shapes without rounding, a whole stride apart."""
+
+    name = "mmdet"
+
+    def sides(self, level: Level, size: Size) -> Shapes:
+        return self._unrounded_sides(level)
+
+    def centres(self, level: Level, input_side: int, cells: int) -> Floats:
+        return cell_numbers(cells) * (level.stride or 0)
 
 
 class EfficientDet(Layout):
@@ -410,7 +424,7 @@ class TinySsd(Layout):
         return (cell_numbers(cells) + 0.5) * np.float32(1 / cells)
 
 
-LAYOUTS = {kind.name: kind for kind in (Yolo, Atss, RetinaNet, EfficientDet, Ssd, SsdLite, TinySsd)}
+LAYOUTS = {kind.name: kind for kind in (Yolo, Atss, RetinaNet, Mmdet, EfficientDet, Ssd, SsdLite, TinySsd)}
 
 
 def layout_of(config: Config) -> Layout:

@@ -1,11 +1,13 @@
 """mmdetection: its YOLOAnchorGenerator, and its AnchorGenerator of scales × ratios."""
 
+import re
+
 import numpy as np
 from msgspec.structs import replace
 
 from anchorprep.arrays import Floats
 from anchorprep.detector.config import Config, Overlap
-from anchorprep.detector.layouts import Atss, RetinaNet, Yolo, at_ratios, layout_of
+from anchorprep.detector.layouts import Atss, Mmdet, RetinaNet, Yolo, at_ratios, layout_of
 from anchorprep.errors import InputError
 from anchorprep.trainers import listed
 from anchorprep.trainers.base import KEEPING_PROPORTIONS, Paste, Trainer, require_resize
@@ -86,6 +88,8 @@ def read_paste(config: Config, paste: Paste) -> Config:
         return listed.with_items(config, value_of("base_sizes", text) or [], paste.units or "pixels", strides)
     if not isinstance(layout := layout_of(config), Atss):
         layout = layout_for(config, RetinaNet, "mmdet", "retinanet")
+    if first_number("center_offset", text, 0) or value_of("centers", text) or re.search(r"scale_major\W+False", text):
+        raise InputError("`center_offset`, `centers` and `scale_major` are modelled only at their default values")
     if strides:
         require_strides(config, strides)
     ratios = numbers_of("ratios", text) if value_of("ratios", text) is not None else _scales_and_ratios(config)[1]
@@ -99,15 +103,17 @@ def read_paste(config: Config, paste: Paste) -> Config:
         )
     else:
         config = with_sizes_and_ratios(
-            config, "mmdet", list(map(tuple, sizes.round(2).tolist())), [tuple(ratios)] * len(bases)
+            config, "mmdet", list(map(tuple, sizes.round(6).tolist())), [tuple(ratios)] * len(bases)
         )
+        config = replace(config, priors=Mmdet.name)
     return _with_assigner(config, text)
 
 
 def _pasted_scales(config: Config, text: str) -> Floats:
     if value_of("scales", text) is not None:
         return np.array(numbers_of("scales", text))
-    own = _scales_and_ratios(config)[0]
+    is_complete = all(value_of(key, text) is not None for key in ("octave_base_scale", "scales_per_octave"))
+    own = [1.0] if is_complete else _scales_and_ratios(config)[0]
     count = min(int(first_number("scales_per_octave", text, len(own))), 16)
     scales: Floats = first_number("octave_base_scale", text, own[0]) * 2 ** (np.arange(count) / count)
     return scales

@@ -6,7 +6,7 @@ import shlex
 from msgspec.structs import replace
 
 from anchorprep.detector.config import Config, Pair, SideRatio
-from anchorprep.detector.layouts import Atss, EfficientDet, RetinaNet, Ssd, layout_of
+from anchorprep.detector.layouts import Atss, EfficientDet, Mmdet, RetinaNet, Ssd, layout_of
 from anchorprep.errors import InputError, about
 from anchorprep.trainers import darknet, detectron2, effdet, keras, listed, mmdet, mmyolo, paddle, torchvision, yolov5
 from anchorprep.trainers.base import ModelFile, Paste, Trainer, yolov5_options
@@ -73,5 +73,5 @@ def next_steps(config: Config, model: ModelFile | None, sources: list[str], outp
 def _usual_trainer(config: Config) -> str | None:
     if config.matches_by_shape:
         return "yolov5" if isinstance(config.matcher, SideRatio) else "darknet"
-    kinds = {RetinaNet: "torchvision", Ssd: "torchvision", EfficientDet: "effdet", Atss: "mmdet"}
+    kinds = {Mmdet: "mmdet", RetinaNet: "torchvision", Ssd: "torchvision", EfficientDet: "effdet", Atss: "mmdet"}
     return next((trainer for kind, trainer in kinds.items() if isinstance(layout_of(config), kind)), None)

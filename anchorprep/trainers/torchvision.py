@@ -73,7 +73,9 @@ def _default_boxes(layout: Ssd) -> str:
 def _builder(config: Config) -> str | None:
     """For the levels of torchvision's stock models. Of the others, only the user knows the backbone."""
     layout, generator = layout_of(config), _generator(config)
-    preset = "ssd300" if layout.name == "ssd" else "faster-rcnn" if is_rpn(config) else layout.name
+    preset = {"ssd": "ssd300", "ssdlite": "ssdlite"}.get(layout.name) or (
+        "faster-rcnn" if is_rpn(config) else "retinanet"
+    )
     stock = layout_of(load_preset(preset))
     has_stock_head, anchors = layout.counts == stock.counts, layout.counts[0]
     if config.strides != stock.config.strides or (isinstance(layout, Ssd) and not has_stock_head):

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from anchorprep import InputError, load_config
+from anchorprep import Encoder, InputError, load_config
 from anchorprep.config_files import load_detector
 from anchorprep.detector.config import Overlap
 from anchorprep.trainers.base import Paste
@@ -80,10 +81,10 @@ def test_stock_settings_of_the_trainers_of_sizes_and_ratios():
     detectron2 = "SIZES: [[32], [64], [128], [256], [512]]  # one each\nASPECT_RATIOS: [[0.5, 1.0, 2.0]]"
     assert pasted("faster-rcnn", detectron2) == load_config("faster-rcnn")
     assert pasted("faster-rcnn", mmdet) == replace(
-        load_config("faster-rcnn"), matcher=Overlap("own_ties", 0.7, 0.3, 0.3)
+        load_config("faster-rcnn"), priors="mmdet", matcher=Overlap("own_ties", 0.7, 0.3, 0.3)
     )
     octaves = pasted("retinanet", "octave_base_scale=4, scales_per_octave=3, ratios=[0.5, 1, 2]")
-    assert octaves.levels[0].sizes == (32, 40.32, 50.8)
+    assert octaves.levels[0].sizes == (32, 40.317474, 50.796834)
     automl = pasted("efficientdet", "num_scales: 3\naspect_ratios: [1.0, 4.0]\nanchor_scale: 3")
     assert automl.levels[0].anchors == ((24, 24), (48, 12))
 
@@ -157,3 +158,20 @@ def test_calc_anchors_states_the_size_in_pixels_or_in_cells():
 def test_another_trainers_config_is_named_with_the_way_to_use_it(text, trainer):
     with pytest.raises(InputError, match=rf"config of {trainer}.*--anchors \"\$\(cat 'a b.yaml'\)"):
         load_config(write("a b.yaml", text))
+
+
+def test_mmdets_anchors_by_hand():
+    """w = stride · scale / √ratio and h = stride · scale · √ratio, round (column · stride, row · stride)."""
+    rpn = Encoder(pasted("faster-rcnn", "scales=[8], ratios=[0.5, 1.0, 2.0]")).anchors_at((1088, 800))
+    np.testing.assert_allclose(rpn[0], [-22.627417, -11.313708, 22.627417, 11.313708], atol=1e-4)
+    # The last of 13 rows and 17 columns at stride 64 is centred on (1024, 768). torchvision's is on (1024, 732).
+    np.testing.assert_allclose(rpn[-1], [842.98066, 405.96133, 1205.01934, 1130.03867], atol=1e-3)
+    retina = Encoder(pasted("retinanet", "octave_base_scale=4, scales_per_octave=3")).anchors_at((1088, 800))
+    # 7 rows and 9 columns at stride 128. The last square has the side 512 · 2^(2/3).
+    np.testing.assert_allclose(retina[-4], [617.62533, 361.62533, 1430.37467, 1174.37467], atol=1e-3)
+
+
+def test_an_mmdet_generator_with_other_centres_is_refused():
+    assert pasted("atss", "octave_base_scale=8, scales_per_octave=1, center_offset=0.0").levels
+    with pytest.raises(InputError, match="center_offset"):
+        pasted("retinanet", "scales=[4], center_offset=0.5")
