@@ -133,7 +133,9 @@ def run(
         storage.write_atomic(output, data)
         text.tell("note", *(f"{output}: changed {change}" for change in changes))
     if output and not storage.is_stream(output):
-        result = replace(result, next_steps=next_steps(fit.config, model, sources, output))
+        has_images = not model and config.channels <= 3 and all(source.has_photos() for source in annotations.sources)
+        encode_options = [*reading.words(), *["--with-images"] * has_images]
+        result = replace(result, next_steps=next_steps(fit.config, model, sources, output, encode_options))
     if plot:
         from anchorprep.report import plots
 

@@ -131,6 +131,17 @@ class ReadingOptions:
         str | None, photo_option(metavar="LOW,HIGH", help="The values that become 0 and 255, in photos of over 8 bits.")
     ] = None
 
+    def words(self) -> list[str]:
+        """These options as they would be typed."""
+        given = {
+            f"--{name.replace('_', '-')}": value
+            for name, value in vars(self).items()
+            if value is not None and value is not False
+        }
+        return [
+            word for option, value in given.items() for word in ([option] if value is True else [option, str(value)])
+        ]
+
     def complete(self, config: Config, annotations: Annotations) -> Config:
         """The config with the classes that were read, and with those of these options that configs hold."""
         config = with_sources(config, annotations)

@@ -57,12 +57,17 @@ def _in_whole_pixels(config: Config) -> Config:
     return replace(config, anchors=whole(config.anchors), levels=tuple(levels))
 
 
-def next_steps(config: Config, model: ModelFile | None, sources: list[str], output: str) -> list[str]:
-    """Shell lines. `model` is the trainer's file of which the output is a copy, if it is one."""
+def next_steps(
+    config: Config, model: ModelFile | None, sources: list[str], output: str, options: list[str]
+) -> list[str]:
+    """Shell lines. `model` is the trainer's file of which the output is a copy, if it is one.
+
+    `options` are those that `encode` needs to read the sources in the same way.
+    """
     file = shlex.quote(output)
     if model:
         return [model.training_command(config, sources, file)]
-    lines = [f"anchorprep encode {shlex.join(sources)} -c {file} -o shards"]
+    lines = [shlex.join(["anchorprep", "encode", *sources, "-c", output, "-o", "shards", *options])]
     if trainer := _usual_trainer(config):
         lines.append(f"anchorprep export {file} --to {trainer}")
     if trainer == "yolov5":

@@ -141,3 +141,13 @@ def test_a_fit_on_the_grid_shows_the_figures_that_judge_it(source):
 
 def test_a_sweep_needs_free_anchors(source):
     assert "compare fits with -k" in refusal("kmeans", source, "-c", "retinanet", "--sweep", "1-12")
+
+
+def test_the_printed_encode_line_reads_the_same_boxes_and_stores_photos_where_there_are_any():
+    folder = support.write_voc(lambda text: text.replace("bee</name><difficult>0", "bee</name><difficult>1"))
+    command = ("kmeans", folder, "-k", 1, "--difficult", "--voc-origin", 0, "-o", "a.yaml")
+    line = "anchorprep encode voc -c a.yaml -o shards --voc-origin 0 --difficult"
+    assert summary(*command)["next_steps"][0] == line
+    support.write_images("voc/JPEGImages")
+    assert summary(*command)["next_steps"][0] == f"{line} --with-images"
+    assert summary(*line.split()[1:], "--with-images")["ignored"] == 0
