@@ -3,6 +3,7 @@
 import shlex
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -12,6 +13,7 @@ from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperCommand
 from typer.main import get_command
 
 from anchorprep import __version__
@@ -30,6 +32,35 @@ COMMANDS = {
     "show": "Draw one image's boxes, cells and anchors.",
     "export": "Print anchors in a trainer's own syntax.",
 }
+
+
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Under a heading for each purpose. typer's plain help has none, and prints each argument's Python type."""
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                if parameter.param_type_name == "argument":
+                    sections["Arguments"].append((parameter.metavar or "", getattr(parameter, "help", "")))
+                else:
+                    sections[getattr(parameter, "rich_help_panel", None) or "Other options"].append(record)
+        for heading in sorted(sections, key=lambda heading: heading == "Other options"):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """In `a.json --val b.json c.json`, as a shell pattern gives, c.json may belong to either split."""
+        val = next((position for position, word in enumerate(args) if word.partition("=")[0] == "--val"), None)
+        if val is not None:
+            before, in_all = (
+                self.make_parser(ctx).parse_args(list(words))[0]["sources"] for words in (args[:val], args)
+            )
+            if isinstance(before, tuple) and before and before != in_all:
+                raise InputError(
+                    f"sources stand on both sides of --val, so {in_all[-1]} may be for either split; put the training "
+                    "sources first, and --val before each other one"
+                )
+        return super().parse_args(ctx, args)
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -74,7 +105,8 @@ def _program(asked_for: str) -> Typer:
     for name, summary in COMMANDS.items():
         if name == asked_for:
             module = import_module(f"{__package__}.{name}")
-            program.command(name, help=summary, epilog=_examples(module.EXAMPLES))(_with_option_groups(module.run))
+            command = program.command(name, cls=_Command, help=summary, epilog=_examples(module.EXAMPLES))
+            command(_with_option_groups(module.run))
         else:
             program.command(name, help=summary)(lambda: None)  # listed by --help, and never run
     return program

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from msgspec import UNSET
 from msgspec.structs import astuple
-from typer import Option
+from typer import Argument, Option
 
 from anchorprep.cli import text
-from anchorprep.cli.options import AsJson, Folder, WorkerOptions
+from anchorprep.cli.options import AsJson, WorkerOptions
+from anchorprep.errors import InputError
 from anchorprep.names import printable
 from anchorprep.report.tables import Table
 from anchorprep.shards.changes import Change, Changes
@@ -21,7 +22,7 @@ _CLASS_CHANGES_SHOWN = 20
 
 def run(
     *,
-    folder: Folder,
+    folder: Annotated[str | None, Argument(metavar="DIR", help="An encoded folder.")] = None,
     against: Annotated[
         list[str] | None,
         Option(metavar="SOURCE...", help="Also tell what has changed in these, or else the AP ceiling."),
@@ -32,8 +33,12 @@ def run(
     as_json: AsJson = False,
     working: WorkerOptions,
 ) -> None:
+    sources = list(against or [])
+    if folder is None and len(sources) < 2:
+        raise InputError("give the encoded folder, as in `anchorprep verify shards --against train.json`")
+    folder = folder or sources.pop()  # in `--against a.json shards`, the option has taken the folder too
     with working.workers() as workers:
-        result = verify(folder, against or [], images, workers)
+        result = verify(folder, sources, images, workers)
     text.finish(result, as_json, _lines(result, folder), result.failed)
 
 

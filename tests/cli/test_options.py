@@ -125,3 +125,22 @@ def test_verify_reads_as_encode_did(source, flag):
     folder = support.write_voc(lambda text: text.replace("bee</name><difficult>0", "bee</name><difficult>1"))
     summary("encode", source, folder, "-c", "yolov3", "-o", "out", flag)
     assert summary("verify", "out", "--against", source, folder)["stale"] is False
+
+
+def test_the_folder_may_follow_the_sources_of_verify(source):
+    summary("encode", source, "-c", "yolov3", "-o", "out")
+    assert summary("verify", "--against", source, "out")["stale"] is False
+    assert "give the encoded folder" in refusal("verify", "--against", source)
+
+
+def test_sources_stand_on_one_side_of_val(source):
+    other, third = write_coco(path="b.json"), write_coco(path="c.json")
+    assert "both sides of --val" in refusal("check", source, f"--val={other}", "-c", "yolov3", third)
+    assert summary("check", "--val", other, source, "-c", "yolov3")["val"]["images"] == 3
+    assert summary("check", source, "--val", other, "--val", third, "-c", "yolov3")["val"]["images"] == 6
+
+
+def test_help_groups_its_options_and_shows_no_python_types():
+    out = run("encode", "--help").out
+    assert out.index("Photos:") < out.index("--with-images", out.index("Photos:")) < out.index("Gates for CI:")
+    assert "<list" not in out and "<str>" not in out
