@@ -27,6 +27,12 @@ ConfigLike = str | os.PathLike[str] | Config
 _DARKNET_START = re.compile(rb"(?:^|(?<=\r))[^\w\r\n]*\[net(work)?\]", re.MULTILINE)
 
 
+_DARKNET_SECTION = re.compile(rb"(?i)\[\s*(net|network|convolutional|yolo|region)\s*\]")
+_INI_START = re.compile(
+    rb"(\xef\xbb\xbf)?(\s*+[#;][^\n]*+)*+\s*+\[[A-Za-z_][^\n\],]*\]"
+)  # a [section], after any comments
+
+
 class Detector(NamedTuple):
     config: Config
     files: tuple[str, ...] = ()  # that it was read from, unless it is a preset
@@ -167,7 +173,17 @@ def _read_file(path: str, strides: tuple[int, ...] | None, is_original_darknet: 
     model: ModelFile
     if b"\0" in data:
         raise not_utf8(path)
-    if _DARKNET_START.search(data) or (path.lower().endswith(".cfg") and b"levels:" not in data):
+    if _INI_START.match(data) and not _DARKNET_SECTION.search(data):
+        _refuse_another_trainers(path, {}, data.decode(errors="replace"))
+        raise InputError(
+            f"{path}: this looks like another trainer's INI file; give -c the preset of its detector, and paste its "
+            "anchors into --anchors"
+        )
+    if (
+        _DARKNET_START.search(data)
+        or _INI_START.match(data)
+        or (path.lower().endswith(".cfg") and b"levels:" not in data)
+    ):
         from anchorprep.trainers.darknet import DarknetFile
 
         model = DarknetFile(path, data, strides, is_original_darknet)

@@ -141,3 +141,16 @@ def test_a_count_may_stand_for_a_levels_anchors(source):
                 "a.yaml", "size: 416\nresize: pad\nlevels: [{stride: 8, anchors: 2}, {stride: 32, anchors: [[9, 9]]}]"
             )
         )
+
+
+@pytest.mark.parametrize("suffix", [".ini", ".cfg", ".yaml", ""])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("; mine\n[anchor_parameters]\nsizes = 32 64\n", "a config of keras"),
+        ("[train]\nrate = 1\n", "another trainer's INI"),
+    ],
+)
+def test_another_trainers_ini_file_is_named_as_such(suffix, text, message):
+    with pytest.raises(InputError, match=message):
+        load_config(write(f"config{suffix}", text))
