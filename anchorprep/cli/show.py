@@ -20,7 +20,7 @@ from anchorprep.shards.manifest import read_manifest
 from anchorprep.shards.read import find_image, image_spans, read_image
 from anchorprep.targets.assigner import Located
 
-EXAMPLES = ["show shards 139 --images val2017 -o targets.png"]
+EXAMPLES = ["show shards 139 --images val2017 -o targets.png", "show shards dog.jpg -o targets.png"]
 
 
 class Shown(Struct, frozen=True):
@@ -33,7 +33,7 @@ class Shown(Struct, frozen=True):
 def run(
     *,
     folder: Folder,
-    image_id: Annotated[str, Argument(metavar="IMAGE_ID", help="As the shards have it.")],
+    image_id: Annotated[str, Argument(metavar="IMAGE", help="Its id in the shards, or its file name.")],
     source: Annotated[
         int | None, Option(min=0, metavar="N", help="Which source, from 0, if several have that image.")
     ] = None,

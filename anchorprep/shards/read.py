@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -80,25 +80,27 @@ def is_shard(path: str) -> bool:
         return False
 
 
-class Found(NamedTuple):
-    content: Content  # of that image alone
-    shard: Shard
-    row: int
-
-
-def find_image(folder: str, manifest: Manifest, image_id: str, source: int | None) -> Found:
-    found = []
+def find_image(folder: str, manifest: Manifest, wanted: str, source: int | None) -> tuple[Content, Shard, int]:
+    """The image with this id or, if none has it, with this file name: its content, its shard, and its row there."""
+    by_id, by_name = [], []
     for shard in manifest.shards:
-        content = read_shard(folder, manifest, shard)
-        images, columns = content.images, content.columns()
-        for row in np.flatnonzero((images.image_id == image_id) & (source is None or images.source == source)):
-            alone = take_images(manifest.config, columns, group_offsets(columns), np.array([row]))
-            found.append(Found(alone, shard, int(row)))
-        if found and (source is not None or len(manifest.sources) == 1):
+        images = read_shard(folder, manifest, shard).images
+        rows = zip(images.source.tolist(), images.image_id, images.file_name)
+        for row, (own_source, image_id, file_name) in enumerate(rows):
+            if source in (None, own_source) and image_id == wanted:
+                by_id.append((shard, row, f"--source {own_source}"))
+            elif source in (None, own_source) and f"/{file_name}".endswith(f"/{wanted}"):
+                by_name.append((shard, row, repr(image_id) + f" --source {own_source}" * (len(manifest.sources) > 1)))
+        if by_id and (source is not None or len(manifest.sources) == 1):
             break
-    if not found:
-        raise InputError(f"{folder}: has no such image id as {image_id!r}; its ids look like {images.image_id[0]!r}")
+    if not (found := by_id or by_name):
+        raise InputError(
+            f"{folder}: has no such image id or file name as {wanted!r}; its ids look like {images.image_id[0]!r}"
+        )
     if len(found) > 1:
-        choices = " or ".join(f"--source {each.content.images.source[0]}" for each in found)
-        raise InputError(f"{folder}: several sources have the image id {image_id!r}; pass {choices}")
-    return found[0]
+        raise InputError(
+            f"{folder}: has several images {wanted!r}; pass {' or '.join(choice for *_, choice in found[:5])}"
+        )
+    ((shard, row, _),) = found
+    columns = read_shard(folder, manifest, shard, is_checked=True).columns()
+    return take_images(manifest.config, columns, group_offsets(columns), np.array([row])), shard, row

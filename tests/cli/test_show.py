@@ -41,3 +41,9 @@ def test_boxes_cells_and_anchors_are_drawn_where_they_lie():
     )
     assert whole == [[100, 120, 160, 186]]
     assert level == [[128, 128, 160, 160], [114, 111, 174, 177], [100, 120, 160, 186]]
+
+
+def test_a_file_name_serves_for_an_id():
+    summary("encode", write_coco(), write_coco(path="b.json"), "-c", "yolov3", "-o", "both")
+    assert "pass '2' --source 0 or '2' --source 1" in refusal("show", "both", "two.jpg", "-o", "a.png")
+    assert summary("show", "both", "two.jpg", "--source", 1, "-o", "a.png")["boxes"] == 1
