@@ -67,6 +67,7 @@ class Encoder:
         counts, corners = [len(image) for image in rows], np.concatenate([np.zeros((0, 4)), *rows]).T
         self._assigner(size)  # a size that the detector cannot take is the first fault to name
         self._require_near(corners, size)
+        require_pixels(corners, "the boxes")
         return self.encode_columns(
             corners,
             np.array(counts, np.int64),
@@ -127,10 +128,7 @@ class Encoder:
         if not holds(common, largest):
             raise InputError(f"size {size_text(common)} is smaller than these images' inputs, {size_text(largest)}")
         if own_sizes != (common,):
-            corners, is_ignored = targets.box_xyxy.T.astype(np.float64), targets.box_code == Status.IGNORED
-            located = self._locate(
-                self.encode_columns(corners, targets.box_count, targets.box_class, is_ignored, common)
-            )
+            located = self._locate(self.assign_again(targets, common))
         return densify(located)
 
     def _require_near(self, corners: Corners, size: SizeLike | None) -> None:
@@ -156,6 +154,13 @@ class Encoder:
         inputs = InputSizes.same(assigner.priors.sizes[0], len(counts))
         return assigner.assign(corners, counts, classes, ignored, inputs, self._rescue_iou)
 
+    def assign_again(self, targets: Targets, size: Size) -> Targets:
+        """The same boxes in an input that is padded to this size."""
+        corners = np.where(targets.box_code == Status.SKIPPED, np.nan, targets.box_xyxy.T.astype(np.float64))
+        return self.encode_columns(
+            corners, targets.box_count, targets.box_class, targets.box_code == Status.IGNORED, size
+        )
+
     def _locate(self, targets: Targets) -> Located:
         if not isinstance(targets, Targets):
             raise InputError(f"expected the Targets that `encode` gives, or a batch's `targets`, not {type(targets)}")
@@ -174,6 +179,15 @@ def _checked_assigner(config: Config, size: Size) -> Assigner:
     for fault in input_faults(layout, size):
         raise InputError(fault)
     return assigner_for(config, (size,))
+
+
+def require_pixels(corners: Corners, name: str) -> None:
+    """Boxes that all lie within the first pixel were meant as fractions of the image."""
+    with_area = corners[:, (corners[2:] > corners[:2]).all(axis=0)]
+    if with_area.size and with_area.max() <= 1 + 1e-6:
+        raise InputError(
+            f"{name} all lie within 0 to 1, so they look like fractions; multiply them by the image's sides"
+        )
 
 
 def _per_image(values: Any, name: str) -> Iterable[Any]:

@@ -125,3 +125,15 @@ def test_boxes_at_another_scale_are_refused_and_an_overhang_is_clipped():
         with pytest.raises(InputError, match="size="):
             encoder.encode([[box]])
         assert encoder.encode([[box]], size=608).box_xyxy.tolist() == [box]
+
+
+def test_fractions_are_refused():
+    with pytest.raises(InputError, match="fractions"):
+        Encoder("tinyssd").encode([[[0.1, 0.08, 0.52, 0.92]], []])
+    assert Encoder("yolov3").encode([[[0, 0, 1, 1], [5, 5, 30, 30]]]).has_target.all()
+
+
+def test_a_skipped_box_gets_no_target_at_another_size():
+    encoder = Encoder("yolov3")
+    targets = encoder.encode([[[np.nan, 10, 50, 60], [10, 10, np.inf, 60], [100, 100, 150, 160]]])
+    assert sum(level.objectness.sum() for level in encoder.dense(targets, size=512)) == 1
