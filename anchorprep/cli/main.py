@@ -30,6 +30,7 @@ COMMANDS = {
     "verify": "Check that an encoded folder is whole and sound.",
     "decode": "Turn shards back into COCO JSON, or into a table with a row for each target.",
     "show": "Draw one image's boxes, cells and anchors.",
+    "explain": "Show step by step how one box is encoded.",
     "export": "Print anchors in a trainer's own syntax.",
 }
 

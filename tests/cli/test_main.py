@@ -14,7 +14,7 @@ def test_version():
     assert run("--version").out == f"anchorprep {__version__}\n"
 
 
-@pytest.mark.parametrize("command", ["kmeans", "encode", "check", "verify", "decode", "show", "export"])
+@pytest.mark.parametrize("command", ["kmeans", "encode", "check", "verify", "decode", "show", "explain", "export"])
 def test_help_has_an_example(command):
     assert f"examples:\n    anchorprep {command} " in run(command, "--help").out
 

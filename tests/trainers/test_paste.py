@@ -121,7 +121,7 @@ def test_unclear_pastes_are_refused(preset, text, message):
     [
         ("faster-rcnn", "rpn_head=dict(anchor_generator=dict(scales=[3, 6]))", (12, 24), (0.5, 1, 2)),
         ("faster-rcnn", "anchor_generator=dict(ratios=[1, 3])", (32,), (1, 3)),
-        ("retinanet", "octave_base_scale=2", (16, 20.16, 25.4), (0.5, 1, 2)),
+        ("retinanet", "octave_base_scale=2", (16, 20.158737, 25.398417), (0.5, 1, 2)),
         ("faster-rcnn", "_BASE_: a.yaml\nMODEL:\n  ANCHOR_GENERATOR:\n    ASPECT_RATIOS: [[1, 3]]", (32,), (1, 3)),
         (
             "retinanet",
