@@ -94,7 +94,8 @@ def test_what_a_trainer_cannot_express_is_refused(config, trainer):
 def test_pasting_an_export_back_gives_the_same_anchors(source, preset, trainer):
     fitted = summary("kmeans", source, "-c", preset, "--objective", "iou", "-o", "a.yaml")
     pasted = summary("check", source, "-c", preset, "--anchors", export("a.yaml", trainer))
-    np.testing.assert_allclose(pasted["anchors"], fitted["anchors"], atol=0.011 if preset == "atss" else 1e-9)
+    rounding = {("atss", "mmdet"): 0.011, ("retinanet", "mmdet"): 1.1}  # torchvision rounds half-sides, and mmdet not
+    np.testing.assert_allclose(pasted["anchors"], fitted["anchors"], atol=rounding.get((preset, trainer), 1e-9))
     assert (pasted["anchor_levels"], pasted["size"]) == (fitted["anchor_levels"], fitted["size"])
 
 
