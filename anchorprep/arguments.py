@@ -28,9 +28,11 @@ def as_numbers(values: Any, name: str) -> Array:
 
 
 def as_floats(values: Any, name: str) -> Any:
-    """A tensor stays one, with its gradient and in at least single precision. All else becomes float32 in NumPy."""
+    """A tensor or a JAX array stays one, with its gradient and in at least single precision. All else is float32."""
     if hasattr(values, "detach"):
         return values if values.is_floating_point() and values.element_size() >= 4 else values.float()
+    if hasattr(values, "__array_namespace__") and not isinstance(values, np.ndarray | np.generic):  # JAX's
+        return values.astype(np.promote_types(values.dtype, np.float32))
     return as_numbers(values, name).astype(np.float32, copy=False)
 
 

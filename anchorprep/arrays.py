@@ -133,7 +133,7 @@ def namespace_of(array: Any) -> Any:
 
 def beside(array: Any, values: Array) -> Any:
     """NumPy values as the same kind of array, on the same device."""
-    return namespace_of(array).asarray(values, device=array.device)
+    return namespace_of(array).asarray(values, device=getattr(array, "device", None))  # JAX traces without one
 
 
 def texts(values: Sequence[Any]) -> Texts:

@@ -17,7 +17,7 @@ from anchorprep.report import drawing, plots
 from anchorprep.runtime import storage
 from anchorprep.shards.images import decode_image
 from anchorprep.shards.manifest import read_manifest
-from anchorprep.shards.read import find_image, image_spans, read_image
+from anchorprep.shards.read import ShardImages, find_image
 from anchorprep.targets.assigner import Located
 
 EXAMPLES = ["show shards 139 --images val2017 -o targets.png", "show shards dog.jpg -o targets.png"]
@@ -52,7 +52,7 @@ def run(
     require_own_kind([Output(output, PLOT)], overwrite)
 
     if photo and manifest.photos:
-        pixels = decode_image(read_image(photo, *image_spans(folder, shard)[row].tolist()))
+        pixels = decode_image(ShardImages(folder, shard)[row])
     else:
         own = drawing.BLANK
         if photo:

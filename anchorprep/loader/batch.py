@@ -1,144 +1,153 @@
-"""One batch: scale and flip its images and boxes alike, augment them, and assign targets to what is left."""
+"""A batch: images of one size, and targets that lie on them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
-from anchorprep.arguments import as_indices, as_rows
-from anchorprep.arrays import Array, Counts, Floats, Indices, Integers, Mask, offsets_of
-from anchorprep.boxes import area
-from anchorprep.detector.placement import Size, Window
+from anchorprep.arguments import as_rows, whole_number
+from anchorprep.arrays import Array, Floats, Indices, Integers, offsets_of, texts
+from anchorprep.detector.config import Config
+from anchorprep.detector.placement import Size
 from anchorprep.errors import InputError
 from anchorprep.loader.encoder import Encoder
-from anchorprep.loader.pixels import PixelSource
-from anchorprep.photos.resize import paint, put_padded, size_of, stacked
-from anchorprep.shards.content import Content
-from anchorprep.targets.result import Status, Targets, drop_reasons
+from anchorprep.loader.tensors import TensorTargets, arrays_of, as_tensor, dataloader_worker, like
+from anchorprep.photos.decode import (
+    DeepPhotos,
+    checked_header,
+    decode_photo,
+    photo_from_memory,
+    read_photo,
+    require_rgb_model,
+)
+from anchorprep.photos.resize import paint, size_of, stacked
+from anchorprep.shards.content import Images
+from anchorprep.targets.result import Status, Targets
 
-Augment = Callable[[Array, Floats, Indices, np.random.Generator], tuple[Any, Any, Any]]
-_LEAST_SIDE = 1  # px; every trainer drops a thinner sliver
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Batch:
-    index: Indices  # (images,) rows of the data set
-    images: dict[str, Array]  # the shard's image columns
-    box_id: Integers
-    targets: Targets
-    pixels: Array | None = None  # (images, height, width, 3) uint8, at `size`
+    """Its arrays are NumPy's, or PyTorch's after `to` or `pin_memory`."""
+
+    index: Any  # (images,) rows of the data set
+    images: dict[str, Any]  # the shard's image columns, for this batch's size
+    box_id: Any  # one for each of the targets' boxes; −1 after `augment`
+    targets: Any  # Targets
+    pixels: Any  # (images, height, width, 3) uint8; None if the data set has no photos
+    encoder: Encoder  # at this batch's size
+    is_augmented: bool = False  # its geometry was changed at random
+
+    @staticmethod
+    def of(
+        index: Indices,
+        images: Images,
+        box_id: Integers,
+        targets: Targets,
+        pixels: Array | None,
+        encoder: Encoder,
+        is_augmented: bool = False,
+    ) -> "Batch":
+        """Smaller images are padded. As the anchors of coarse levels move with the padding, all are assigned afresh."""
+        size = targets.inputs.largest if len(index) else encoder.size
+        if len(targets.inputs.distinct) > 1:
+            targets = encoder.assign_again(targets, size)
+        columns = asdict(images) | {"input_width": targets.input_width, "input_height": targets.input_height}
+        return Batch(index, columns, box_id, targets, pixels, encoder.at(size), is_augmented)
 
     @property
     def size(self) -> Size:
-        """The batch's input: the largest width and height among its images'. `encoder.dense` works at this size."""
-        return self.targets.inputs.largest
+        """The width and height of the input."""
+        return self.encoder.size
 
+    @property
+    def boxes(self) -> list[Any]:
+        """For each image, (n, 4) xyxy in input pixels, without the ignored boxes."""
+        return self._per_image(arrays_of(self.targets).box_xyxy)
 
-class Draft:
-    """A batch whose pixels are yet to be loaded, perhaps on other threads."""
+    @property
+    def classes(self) -> list[Any]:
+        """For each image, the (n,) classes of its `boxes`."""
+        return self._per_image(arrays_of(self.targets).box_class.astype(np.int64))
 
-    def __init__(
-        self, index: Indices, content: Content, source: PixelSource | None, size: Size | None, flips: Mask | None
-    ) -> None:
-        self._index, self._content, self._source, self._flips = index, content, source, flips
-        self._is_stored = size is None and flips is None
-        self._resizing, self._placement = content.targets.config.resizing, content.placement
-        if size:
-            self._resizing = self._resizing.scaled_to(size)
-            self._placement = self._resizing.place(content.images.width, content.images.height)
-        self._pixels: Array | None = None
-        if source:
-            self._stored = content.windows()
-            self._windows = self._placement.windows(content.images.width, content.images.height)
-            self._pixels = np.empty((len(index), *self._placement.inputs.largest[::-1], 3), np.uint8)
+    def _per_image(self, column: Array) -> list[Any]:
+        targets = arrays_of(self.targets)
+        rows = np.flatnonzero(targets.box_code < Status.IGNORED)
+        values, offsets = like(self.targets, column[rows]), rows.searchsorted(offsets_of(targets.box_count))
+        return [values[start:stop] for start, stop in pairwise(offsets.tolist())]
 
-    def loads(self) -> list[Callable[[], None]]:
-        """One task for each image, all of which must end before `finish`."""
-        if self._source is None or self._pixels is None:
-            return []
-        return [partial(self._load, self._source, position, out) for position, out in enumerate(self._pixels)]
-
-    def loaded(self) -> Self:
-        """After running those tasks on this thread."""
-        for load in self.loads():
-            load()
-        return self
-
-    def _load(self, source: PixelSource, position: int, out: Array) -> None:
-        window, is_flipped = self._windows[position], self._flips is not None and bool(self._flips[position])
-        pixels = source.load(int(self._index[position]), self._stored[position], window, is_flipped)
-        put_padded(pixels[:, -self._mirrored_width(window) :] if is_flipped else pixels, out)
-
-    def _mirrored_width(self, window: Window) -> int:
-        """A letterbox is mirrored whole. Padding on the right alone stays there."""
-        return window.input_size[0] if self._resizing.mode == "letterbox" else window.size[0]
-
-    def finish(self, encoder: Encoder, augment: Augment | None = None, randoms: Iterable[Any] = ()) -> Batch:
-        """`randoms` are a generator for each image."""
-        content, placement, pixels = self._content, self._placement, self._pixels
-        (scale_x, scale_y), (pad_x, pad_y) = placement.scale.astype(np.float32), placement.pad.astype(np.float32)
-        images = asdict(replace(content.images, scale_x=scale_x, scale_y=scale_y, pad_x=pad_x, pad_y=pad_y))
-        targets = content.targets
-        rows: Indices = np.arange(len(content.box_id))
-        if augment or not self._is_stored:
-            xyxy, counts, size = self._boxes(), targets.box_count, placement.inputs.largest
-            if augment and pixels is not None:
-                pixels, xyxy, rows, counts = self._augmented(pixels, xyxy, augment, randoms)
-                size = size_of(pixels[0])
-            is_ignored = targets.box_code[rows] == Status.IGNORED
-            targets = encoder.encode_columns(xyxy.T, counts, targets.box_class[rows], is_ignored, size)
-        images |= {"input_width": targets.input_width, "input_height": targets.input_height}
-        return Batch(self._index, images, content.box_id[rows], targets, pixels)
-
-    def _boxes(self) -> Floats:
-        """(N, 4) on the loaded pixels."""
-        targets, stored, image = self._content.targets, self._content.placement, self._content.targets.box_image
-        zoom = self._placement.scale / stored.scale
-        shift = self._placement.pad - stored.pad * zoom
-        xyxy: Floats = targets.box_xyxy * np.tile(zoom.T, 2)[image].astype(float) + np.tile(shift.T, 2)[image]
-        if self._flips is not None:
-            is_flipped, width = self._flips[image], np.array(list(map(self._mirrored_width, self._windows)))[image]
-            xyxy[is_flipped, ::2] = width[is_flipped, None] - xyxy[is_flipped, 2::-2]
-        return xyxy
-
-    def _augmented(
-        self, pixels: Array, xyxy: Floats, augment: Augment, randoms: Iterable[Any]
-    ) -> tuple[Array, Floats, Indices, Counts]:
-        """The pixels; and the boxes that stay, their rows among the old ones, and how many each image has."""
-        offsets, samples = offsets_of(self._content.targets.box_count).tolist(), []
-        for padded, window, (first, stop), random in zip(pixels, self._windows, pairwise(offsets), randoms):
-            own = padded[: window.input_size[1], : window.input_size[0]]
-            changed = _checked(
-                augment(own, xyxy[first:stop].astype(np.float32), np.arange(stop - first), random), stop - first
+    def to_source(self, boxes: Any, image: int) -> Floats:
+        """(n, 4) xyxy on one image of this batch → a NumPy array in its photo's pixels, clipped to the photo."""
+        if self.is_augmented:
+            raise InputError(
+                "this batch was flipped, moved or augmented at random, so its boxes have no way back; predict on "
+                "batches without those options"
             )
-            image, boxes, labels = self._placed_again(*changed, window.input_size)
-            samples.append((image, boxes, first + labels))
-        images, all_boxes, rows = zip(*samples)
-        return stacked(images), np.concatenate(all_boxes), np.concatenate(rows), np.array(list(map(len, rows)))
+        image = whole_number(image, "the image's position", 0, len(self.index) - 1)
+        scale, pad, size = (
+            [float(self.images[name][image]) for name in names] * 2
+            for names in (("scale_x", "scale_y"), ("pad_x", "pad_y"), ("width", "height"))
+        )
+        in_source: Floats = ((as_rows(boxes, 4, "boxes") - np.array(pad)) / scale).clip(0, size)
+        return in_source
 
-    def _placed_again(self, pixels: Array, xyxy: Floats, labels: Indices, size: Size) -> tuple[Array, Floats, Indices]:
-        """At the input's size, with the boxes clipped to the pixels, and without slivers."""
-        own_size, rule = size_of(pixels), self._content.targets.config.drop
-        clipped = xyxy.clip(0, own_size * 2)
-        is_visible = area(clipped.T) > rule.min_visible * area(xyxy.T)
-        if own_size != size:
-            window = self._resizing.window(own_size)
-            pixels = paint(pixels, window)
-            clipped = clipped * np.tile(np.divide(window.size, own_size), 2) + (window.left, window.top) * 2
-        by_shape = replace(rule, max_boxes=None, min_side=max(rule.min_side, _LEAST_SIDE))
-        is_sliver = drop_reasons(by_shape, clipped.T, np.array([len(xyxy)]), np.zeros(len(xyxy), bool)) > 0
-        return pixels, clipped[is_visible & ~is_sliver], labels[is_visible & ~is_sliver]
+    def to(self, device: Any, non_blocking: bool = False) -> "Batch":
+        """The batch with its arrays as PyTorch tensors on this device."""
+        return replace(
+            self,
+            index=as_tensor(self.index, device),
+            images={name: as_tensor(column, device) for name, column in self.images.items()},
+            box_id=as_tensor(self.box_id, device),
+            targets=TensorTargets(arrays_of(self.targets), device),
+            pixels=as_tensor(self.pixels, device, non_blocking),
+        )
+
+    def pin_memory(self) -> "Batch":
+        """As tensors, with the pixels in page-locked memory. A DataLoader calls this for `pin_memory=True`."""
+        batch = self.to("cpu")
+        return batch if batch.pixels is None else replace(batch, pixels=batch.pixels.pin_memory())
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        """A DataLoader's worker hands over a tensor in shared memory, where an array would go through a pipe."""
+        is_shared = isinstance(self.pixels, np.ndarray) and dataloader_worker() is not None
+        return vars(self) | ({"pixels": as_tensor(self.pixels, "cpu")} if is_shared else {}), is_shared
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
+        fields, is_shared = state
+        vars(self).update(fields | ({"pixels": fields["pixels"].numpy()} if is_shared else {}))
 
 
-def _checked(result: Any, boxes_given: int) -> tuple[Array, Floats, Indices]:
-    if not isinstance(result, tuple | list) or len(result) != 3:
-        raise InputError("`augment` must return pixels, boxes and labels")
-    pixels, boxes = np.asarray(result[0]), as_rows(result[1], 4, "the boxes from `augment`")
-    labels = as_indices(result[2], "the labels from `augment`, which are those that it was given,", 0, boxes_given)
-    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or labels.shape != (len(boxes),):
-        raise InputError("`augment` must return (H, W, 3) uint8 pixels, and one label for each box")
-    return pixels, boxes.astype(np.float64), labels
+def prepared(encoder: Encoder, photos: Any) -> Batch:
+    """What `Encoder.prepare` gives."""
+    config = encoder.config
+    require_rgb_model(config)
+    is_one_photo = isinstance(photos, str) or (isinstance(photos, np.ndarray) and photos.ndim != 4)
+    if is_one_photo or not isinstance(photos, Iterable) or not (photos := list(photos)):
+        raise InputError("`photos` must be a list of paths, PIL images or arrays; for one photo, pass [photo]")
+    sizes, pixels = zip(*(_prepared_photo(photo, config) for photo in photos))
+    width, height = np.array(sizes, np.int32).T
+    placement, batch_pixels, index = config.resizing.place(width, height), stacked(pixels), np.arange(len(photos))
+    names = texts([os.fspath(photo) if isinstance(photo, str | os.PathLike) else "" for photo in photos])
+    images = Images(texts(list(map(str, index))), names, 0 * index, width, height, *placement.scale, *placement.pad)
+    targets = encoder.encode([[]] * len(photos), size=size_of(batch_pixels[0]))
+    return Batch.of(index, images, np.zeros(0, np.int64), targets, batch_pixels, encoder)
+
+
+def _prepared_photo(photo: Any, config: Config) -> tuple[Size, Array]:
+    """Its own size, and the network's input."""
+    if isinstance(photo, str | os.PathLike):
+        data = read_photo(path := os.fspath(photo))
+        header = checked_header(data, path, config.exif)
+        size = header.size(config.exif)
+        pixels, values = decode_photo(data, path, header, config.resizing.window(size).size, config)
+    else:
+        pixels, values = photo_from_memory(photo, config)
+        size, pixels = size_of(pixels), np.atleast_3d(pixels)
+        if pixels.shape[2] not in (1, 3):
+            raise InputError(f"a photo must be grey or RGB, and not have {pixels.shape[2]} channels")
+        pixels = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
+    DeepPhotos([values]).require_detail(is_whole_set=False)
+    return size, paint(pixels, config.resizing.window(size))

@@ -1,24 +1,27 @@
 """Train from shards. NumPy only, yet usable as a PyTorch map-style dataset."""
 
-import dataclasses
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorprep.arguments import as_indices, whole_number
-from anchorprep.arrays import Array, Indices, Mask
-from anchorprep.detector.placement import InputSizes, Resizing, Size, SizeLike, holds, parse_size
+from anchorprep.arrays import Array, Indices
+from anchorprep.detector.placement import InputSizes, Resizing, Size, SizeLike, Window, holds, parse_size
 from anchorprep.errors import InputError
-from anchorprep.loader.batch import Augment, Batch, Draft
+from anchorprep.loader.augmentation import Augment, Recipe
+from anchorprep.loader.batch import Batch
 from anchorprep.loader.encoder import Encoder
-from anchorprep.loader.epochs import Epoch, Variation
+from anchorprep.loader.epochs import Loader
+from anchorprep.loader.evaluation import Detections, Evaluation, evaluate
 from anchorprep.loader.pixels import InFolder, InShards, PixelSource
-from anchorprep.photos.decode import photo_from_memory
+from anchorprep.photos.decode import DeepPhotos, photo_from_memory, require_size
+from anchorprep.photos.headers import orientation_of
 from anchorprep.photos.resize import PAD_COLOUR, paint, size_of, stacked
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import available_cores
@@ -27,6 +30,8 @@ from anchorprep.shards.manifest import read_manifest, unlisted_files
 from anchorprep.shards.read import read_shard
 from anchorprep.targets.dense import DenseLevel
 from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES
+
+_MOST_THREADS = 8  # by default. Each holds a batch in memory
 
 
 class ShardDataset:
@@ -57,11 +62,12 @@ class ShardDataset:
         self._rescued, self._dense = rescued, dense
         self._open(is_checked=False)
         self.size = InputSizes.from_sides(self._columns["input_width"], self._columns["input_height"]).largest
-        self._source: PixelSource | None = None
+        self.pixel_source: PixelSource | None = None
         if self.manifest.photos:
-            self._source = InShards(self.folder, self.manifest.shards)
+            self.pixel_source = InShards(self.folder, self.manifest.shards)
         elif images is not None:
-            self._source = InFolder(storage.absolute(os.fspath(images)), self._columns, self.config)
+            self.pixel_source = InFolder(storage.absolute(os.fspath(images)), self.manifest, self._columns)
+        self._require_unchanged()
 
     def _open(self, is_checked: bool) -> None:
         contents = (read_shard(self.folder, self.manifest, shard, is_checked) for shard in self.manifest.shards)
@@ -74,7 +80,13 @@ class ShardDataset:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        self._require_unchanged()
         self._open(is_checked=True)
+        self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        if read_manifest(self.folder) != self.manifest:
+            raise InputError(f"{self.folder}: has changed since it was opened; open the data set again")
 
     def __len__(self) -> int:
         return len(self._columns["image_id"])
@@ -82,12 +94,13 @@ class ShardDataset:
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = self._row(index)
         row: dict[str, Any] = {"index": index} | {name: self._columns[name][index] for name in IMAGE_COLUMNS}
-        if self._source:
-            (stored,) = self._content(np.array([index])).windows()
-            wanted = stored._replace(input_size=self.size) if self._dense else stored
-            row["pixels"] = np.require(self._source.load(index, stored, wanted), requirements="W")
+        if self.pixel_source:
+            (stored,) = self.content(np.array([index])).windows()
+            row["pixels"] = pixels = self.pixel_source.image(index, stored)
+            if self._dense:
+                row["pixels"] = paint(pixels, Window(stored.input_size, 0, 0, self.size))
         if self._dense:
-            levels = self.encoder.dense(self._content(np.array([index])).targets, size=self.size)
+            levels = self.encoder.dense(self.content(np.array([index])).targets, size=self.size)
             row["input_width"], row["input_height"] = np.array(self.size, np.int32)
             return row | {"levels": [DenseLevel(*(tensor[0] for tensor in level)) for level in levels]}
         for count, names in GROUPS.items():
@@ -104,21 +117,26 @@ class ShardDataset:
     def batch(self, indices: ArrayLike) -> Batch:
         """These images, with their targets as `Encoder.encode` gives them. `encoder.dense` makes tensors of those."""
         index = as_indices(indices, "indices", -len(self), len(self))
-        if index.ndim != 1:
+        if index.ndim != 1 or not len(index):
             raise InputError(f"indices must be a list of rows, not of shape {index.shape}")
-        return self.draft(index).loaded().finish(self.encoder)
+        content = self.content(index)
+        return Batch.of(
+            index, content.images, content.box_id, content.targets, self.stored_pixels(index, content), self.encoder
+        )
 
-    def draft(self, index: Indices, size: Size | None = None, flips: Mask | None = None) -> Draft:
-        return Draft(index, self._content(index), self._source, size, flips)
+    def stored_pixels(self, index: Indices, content: Content) -> Array | None:
+        if (source := self.pixel_source) is None:
+            return None
+        return stacked([source.image(row, window) for row, window in zip(index.tolist(), content.windows())])
 
-    def _content(self, index: Indices) -> Content:
+    def content(self, index: Indices) -> Content:
         return take_images(self.config, self._columns, self._offsets, index)
 
     def collate(self, rows: Sequence[dict[str, Any]]) -> Batch:
         """A DataLoader's `collate_fn` for sparse rows."""
         index = np.array([self._row(row["index"]) for row in rows], np.int64)
-        batch = Draft(index, self._content(index), None, None, None).finish(self.encoder)
-        return dataclasses.replace(batch, pixels=stacked([row["pixels"] for row in rows])) if self._source else batch
+        content, pixels = self.content(index), stacked([row["pixels"] for row in rows]) if self.pixel_source else None
+        return Batch.of(index, content.images, content.box_id, content.targets, pixels, self.encoder)
 
     def order(
         self, *, shuffle: bool = True, seed: int = 0, epoch: int = 0, rank: int = 0, world_size: int = 1
@@ -141,21 +159,34 @@ class ShardDataset:
         drop_last: bool = False,
         sizes: Sequence[SizeLike] | None = None,
         flip: bool = False,
+        jitter: float = 0,
+        scale: float = 0,
+        translate: float = 0,
+        mosaic: float = 0,
+        hsv: Sequence[float] | None = None,
         augment: Augment | None = None,
         jobs: int | None = None,
-    ) -> Epoch:
-        """After `sizes`, `flip` or `augment`, targets are assigned afresh. docs/loading.md describes each option."""
-        whole_number(batch_size, "batch_size", 1)
-        if (flip or augment) and not self._source:
-            raise InputError("`flip` and `augment` need pixels: encode --with-images, or pass ShardDataset(images=…)")
-        if augment is not None and not callable(augment):
-            raise InputError("`augment` must be a function of pixels, boxes, labels and random")
-        order = self.order(shuffle=shuffle, seed=seed, epoch=epoch, rank=rank, world_size=world_size)
-        stop = len(order) - len(order) % batch_size if drop_last else len(order)
-        steps = [order[start : start + batch_size] for start in range(0, stop, batch_size)]
-        variation = Variation([] if sizes is None else self._input_sizes(sizes), flip, augment)
-        threads = available_cores() if jobs is None else whole_number(jobs, "jobs", 1)
-        return Epoch(self, steps, variation, (seed, epoch), threads if self._source else 1)
+    ) -> Loader:
+        """Each pass over the result is the next epoch, from `epoch` on. docs/loading.md describes each option."""
+        recipe = Recipe(bool(flip), jitter, scale, translate, mosaic, hsv, augment)
+        if (recipe.moves_boxes or hsv is not None) and not self.pixel_source:
+            raise InputError("these options need pixels: encode --with-images, or pass ShardDataset(images=…)")
+        threads = min(available_cores(), _MOST_THREADS) if jobs is None else whole_number(jobs, "jobs", 1)
+        return Loader(
+            self,
+            partial(self.order, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size),
+            whole_number(batch_size, "batch_size", 1),
+            drop_last,
+            [] if sizes is None else self._input_sizes(sizes),
+            recipe,
+            seed,
+            epoch,
+            threads if self.pixel_source else 1,
+        )
+
+    def evaluate(self, detections: Detections) -> Evaluation:
+        """COCO's AP against all the boxes here. Each row has its boxes in source pixels, its scores and its classes."""
+        return evaluate(self.content(np.arange(len(self))), self.classes, detections)
 
     def _input_sizes(self, sizes: Sequence[SizeLike]) -> list[Size]:
         if isinstance(sizes, str) or not isinstance(sizes, Collection) or not len(sizes):
@@ -168,24 +199,25 @@ class ShardDataset:
     def transform(
         self, image: Any, index: int | None = None, fill: int = PAD_COLOUR, size: SizeLike | None = None
     ) -> Array:
-        """A PIL image or uint8 array → the network's input, on which the targets lie.
+        """A PIL image or an array → the network's input, on which the targets lie.
 
         With `index`, an image of another size than the annotations state is refused. `size` is the input to scale to.
         But with `resize: shortest`, one that a batch of this data set could have only pads, as it does in the batch.
         """
-        pixels = photo_from_memory(image, self.config).pixels
+        pixels, values = photo_from_memory(image, self.config)
+        DeepPhotos([values]).require_detail(is_whole_set=self.pixel_source is None)  # or else the set was judged
+        stated = size_of(pixels)
         if index is not None:
             index = self._row(index)
-            stated = tuple(int(self._columns[side][index]) for side in ("width", "height"))
-            if size_of(pixels) != stated:
-                name = self._columns["file_name"][index]
-                raise InputError(f"{name}: is {size_of(pixels)} pixels, but its boxes were drawn on {stated}")
-        resizing, window = self.config.resizing, self.config.resizing.window(size_of(pixels))
+            stated = int(self._columns["width"][index]), int(self._columns["height"][index])
+            orientation = orientation_of(image) if hasattr(image, "getexif") else 1
+            require_size(size_of(pixels), stated, self._columns["file_name"][index], orientation, self.config.exif)
+        resizing, window = self.config.resizing, self.config.resizing.window(stated)
         wanted = self._input_sizes([size])[0] if size is not None else self.size if self._dense else window.input_size
         if resizing.mode == "shortest" and holds(wanted, window.input_size) and holds(self.size, wanted):
             window = window._replace(input_size=wanted)
         elif wanted != window.input_size:
-            window = resizing.scaled_to(wanted).window(size_of(pixels))
+            window = resizing.scaled_to(wanted).window(stated)
         return np.array(paint(pixels, window, whole_number(fill, "fill", 0, 255)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from anchorprep.detector.layouts import layout_of
 from anchorprep.detector.placement import InputSizes, Size, SizeLike, holds, parse_size, size_text
 from anchorprep.detector.rules import input_faults
 from anchorprep.errors import InputError
+from anchorprep.loader.tensors import TensorTargets, arrays_of, like
 from anchorprep.targets.assigner import Assigner, Located, assigner_for
 from anchorprep.targets.coders import sigmoid_count
 from anchorprep.targets.dense import DenseLevel, densify
@@ -24,6 +26,8 @@ from anchorprep.targets.result import Status, Targets
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+    from anchorprep.loader.batch import Batch
 
 
 _KEYS_OF_SLOTS = ("priors", "anchors", "levels", "coder")  # the config's keys that say what a target means
@@ -38,6 +42,20 @@ class Encoder:
         self.config = load_config(config)
         self.size = self.config.resizing.usual_input  # serves wherever a method is given no other
         self._rescue_iou = rescue_floor(rescue, rescue_iou)
+        self._is_of_a_batch = False
+
+    def at(self, size: Size) -> Encoder:
+        """The same encoder for a batch of this size."""
+        sized = copy(self)
+        sized.size, sized._is_of_a_batch = size, True
+        vars(sized).pop("anchors", None)
+        return sized
+
+    def prepare(self, photos: Sequence[Any]) -> Batch:
+        """Paths, PIL images or arrays → a batch without boxes, with the pixels that `anchorprep encode` would store."""
+        from anchorprep.loader.batch import prepared  # which loads OpenCV
+
+        return prepared(self, photos)
 
     @cached_property
     def anchors(self) -> Floats:
@@ -79,7 +97,7 @@ class Encoder:
     def activate(self, outputs: Any) -> Any:
         """A network's raw (..., 4) box outputs → the form that targets have. Further channels pass unchanged.
 
-        Here and in `decode`, a tensor gives a tensor on the same device, with its gradient.
+        Here and in `decode`, a PyTorch tensor or a JAX array gives one of its kind, with its gradient.
         """
         values = as_floats(outputs, "outputs")
         if values.ndim < 1 or values.shape[-1] < 4:
@@ -93,8 +111,8 @@ class Encoder:
 
         Without `slots`, the values are those of all S slots, in the order of `anchors`. Targets know their own size.
         """
-        if isinstance(values, Targets):
-            return self._locate(values).decoded()
+        if isinstance(values, Targets | TensorTargets):
+            return like(values, self._locate(values).decoded())
         assigner = self._assigner(size)
         array, strips = as_floats(values, "values"), assigner.priors.every_slot
         count = strips.shape[1]
@@ -110,11 +128,11 @@ class Encoder:
         slot = slot.reshape((1,) * (array.ndim - 1 - slot.ndim) + slot.shape)
         return assigner.decode(namespace_of(array).moveaxis(array, -1, 0), strips.take(slot, axis=1))
 
-    def slots(self, targets: Targets) -> Indices:
+    def slots(self, targets: Targets | TensorTargets) -> Any:
         """(T,) each target's flat slot: its row in the anchors of its own image's input size."""
-        return self._locate(targets).slots()
+        return like(targets, self._locate(targets).slots())
 
-    def dense(self, targets: Targets, *, size: SizeLike | None = None) -> list[DenseLevel]:
+    def dense(self, targets: Targets | TensorTargets, *, size: SizeLike | None = None) -> list[DenseLevel]:
         """The same targets as one set of (images, rows, columns, anchors) tensors per level.
 
         The tensors are those of one input size: by default the largest width and height among the images'. Smaller
@@ -128,13 +146,13 @@ class Encoder:
         if not holds(common, largest):
             raise InputError(f"size {size_text(common)} is smaller than these images' inputs, {size_text(largest)}")
         if own_sizes != (common,):
-            located = self._locate(self.assign_again(targets, common))
-        return densify(located)
+            located = self._locate(self.assign_again(located.targets, common))
+        return [DenseLevel(*(like(targets, tensor) for tensor in level)) for level in densify(located)]
 
     def _require_near(self, corners: Corners, size: SizeLike | None) -> None:
         """Boxes far past the input are at another scale, or their image stands the other way round."""
         sides = self.size if size is None else parse_size(size)
-        has_own_size = size is None and self.config.resize == "shortest"
+        has_own_size = size is None and self.config.resize == "shortest" and not self._is_of_a_batch
         farthest = corners[2:].max(axis=1, initial=0, where=np.isfinite(corners[2:]))
         for edge, side in zip(farthest.tolist(), sides):
             if edge > side * (1 if has_own_size and side == min(sides) else _MOST_OVERHANG):
@@ -161,7 +179,8 @@ class Encoder:
             corners, targets.box_count, targets.box_class, targets.box_code == Status.IGNORED, size
         )
 
-    def _locate(self, targets: Targets) -> Located:
+    def _locate(self, targets: Targets | TensorTargets) -> Located:
+        targets = arrays_of(targets)
         if not isinstance(targets, Targets):
             raise InputError(f"expected the Targets that `encode` gives, or a batch's `targets`, not {type(targets)}")
         if any(getattr(targets.config, key) != getattr(self.config, key) for key in _KEYS_OF_SLOTS):

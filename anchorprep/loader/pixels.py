@@ -1,62 +1,79 @@
-"""Where a data set's pixels come from: its shards, or a folder of photos. Each image is read only when it is wanted."""
+"""Where a data set's pixels come from: its shards, or a folder of photos. Each is read only when it is wanted."""
 
 from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
-from anchorprep.arrays import Array, owners
-from anchorprep.detector.config import Config
-from anchorprep.detector.placement import Window
+from anchorprep.annotations import PhotoFault
+from anchorprep.arrays import Array, owners, positions
+from anchorprep.detector.placement import Size, Window
 from anchorprep.errors import InputError
-from anchorprep.names import some_of
-from anchorprep.photos.decode import checked_header, decode_photo, read_photo
-from anchorprep.photos.find import PhotoSearch, require_images_folder
+from anchorprep.photos.decode import DeepPhotos, Photo, checked_header, decode_photo, read_photo, require_rgb_model
+from anchorprep.photos.find import PhotoSearch, describe_faults, require_images_folder
 from anchorprep.photos.resize import paint
-from anchorprep.runtime import storage
 from anchorprep.shards.images import decode_image
-from anchorprep.shards.manifest import Shard
-from anchorprep.shards.read import image_spans, read_image
+from anchorprep.shards.manifest import Manifest, Shard
+from anchorprep.shards.read import ShardImages
 
 
 class PixelSource(Protocol):
-    def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
-        """The input with this image in the `wanted` window. `stored` is the one that its row describes.
+    def image(self, row: int, stored: Window) -> Array:
+        """The network's input, with its padding. `stored` is the window that the row describes."""
 
-        The whole input is mirrored, padding and all.
-        """
+    def photo(self, row: int, stored: Window, wanted: Size) -> Array:
+        """Without the padding: at the `wanted` size, or else at the stored one if that takes no resampling."""
 
 
 class InShards:
     def __init__(self, folder: str, shards: list[Shard]) -> None:
-        self._paths = [storage.join(folder, shard.file) for shard in shards]
-        self._shard = owners(np.array([shard.rows for shard in shards]))
-        self._spans = np.concatenate([image_spans(folder, shard) for shard in shards])
+        rows = np.array([shard.rows for shard in shards])
+        self._shards, self._shard, self._row = (
+            [ShardImages(folder, shard) for shard in shards],
+            owners(rows),
+            positions(rows),
+        )
 
-    def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
-        data = read_image(self._paths[self._shard[row]], *self._spans[row].tolist())
-        if wanted == stored:
-            return _seen(decode_image(data), is_mirrored)
-        return _seen(paint(decode_image(data)[stored.area], wanted), is_mirrored)
+    def image(self, row: int, stored: Window) -> Array:
+        return decode_image(self._shards[self._shard[row]][self._row[row]])
+
+    def photo(self, row: int, stored: Window, wanted: Size) -> Array:
+        return self.image(row, stored)[stored.area]
 
 
 class InFolder:
-    def __init__(self, folder: str, columns: Mapping[str, Array], config: Config) -> None:
-        self._config = config
+    def __init__(self, folder: str, manifest: Manifest, columns: Mapping[str, Array]) -> None:
         require_images_folder(folder)
-        self._names, self._sizes = columns["file_name"], np.stack([columns["width"], columns["height"]], axis=1)
-        self._paths = PhotoSearch(folder).find(self._names.tolist())
-        if missing := [name for name, path in zip(self._names, self._paths) if not isinstance(path, str)]:
-            raise InputError(f"{folder}: has no photo, or several, for {some_of(missing)}")
+        require_rgb_model(manifest.config)
+        self._config, self._sizes = manifest.config, np.stack([columns["width"], columns["height"]], axis=1)
+        search = PhotoSearch(folder)
+        self._paths: list[str | PhotoFault] = []
+        for position, source in enumerate(manifest.sources):
+            ids, names = (columns[name][columns["source"] == position].tolist() for name in ("image_id", "file_name"))
+            # A VOC image's id is the path of its XML file.
+            self._paths += search.find(
+                names, [each.rpartition("/")[0] for each in ids] if source.format == "voc" else ()
+            )
+        if faults := describe_faults(path for path in self._paths if isinstance(path, PhotoFault)):
+            raise InputError(f"{folder}: lacks some of the photos: {'; '.join(faults)}")
+        self._judged_types: set[str] = set()
 
-    def load(self, row: int, stored: Window, wanted: Window, is_mirrored: bool = False) -> Array:
-        name, (width, height) = self._names[row], self._sizes[row].tolist()
-        data = read_photo(self._paths[row])
-        photo = decode_photo(
-            data, name, checked_header(data, name, self._config.exif, (width, height)), wanted.size, self._config
+    def image(self, row: int, stored: Window) -> Array:
+        return paint(self.photo(row, stored, stored.size), stored)
+
+    def photo(self, row: int, stored: Window, wanted: Size) -> Array:
+        pixels, values = self._decoded(row, wanted)
+        if values:  # the first deep photo of a type has the whole set judged, as `encode` would
+            deep, is_first = DeepPhotos([values]), values.type not in self._judged_types
+            deep.widen(
+                [values.type] * is_first, (self._decoded(each, wanted).values for each in range(len(self._paths)))
+            )
+            deep.require_detail(is_whole_set=is_first)
+            self._judged_types.add(values.type)
+        return pixels
+
+    def _decoded(self, row: int, size: Size) -> Photo:
+        data, name, (width, height) = read_photo(self._paths[row]), str(self._paths[row]), self._sizes[row].tolist()
+        return decode_photo(
+            data, name, checked_header(data, name, self._config.exif, (width, height)), size, self._config
         )
-        return _seen(paint(photo.pixels, wanted), is_mirrored)
-
-
-def _seen(pixels: Array, is_mirrored: bool) -> Array:
-    return pixels[:, ::-1] if is_mirrored else pixels

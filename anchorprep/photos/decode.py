@@ -220,6 +220,15 @@ class DeepPhotos:
         values, (low, high) = self.by_type.get(type_name), _type_range(type_name)
         return values is not None and values.high - values.low >= _LEAST_SPAN * (high - low)
 
+    def widen(self, type_names: Iterable[str], others: Iterable[Values | None]) -> None:
+        """Add further photos of the set, which are costly to look at, only until these types span enough."""
+        remaining = iter(others)
+        for name in type_names:
+            for values in () if self.spans_enough(name) else remaining:
+                self.add(values)
+                if self.spans_enough(name):
+                    break
+
     def require_detail(self, is_whole_set: bool = True) -> None:
         """The span is judged only on a whole set."""
         for name, values in self.by_type.items():

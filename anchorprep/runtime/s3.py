@@ -46,11 +46,12 @@ def _key(url: str) -> str:
 
 
 def _filesystem(url: str) -> Any:
-    return _connect(_key(url).partition("/")[0])
+    return _connect(_key(url).partition("/")[0], os.getpid())
 
 
 @cache
-def _connect(bucket: str) -> Any:
+def _connect(bucket: str, process: int) -> Any:
+    """A forked process makes its own client, as two that share a connection read each other's answers."""
     from pyarrow import fs
 
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")

@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from anchorprep.errors import InputError, not_utf8
 from anchorprep.limits import MIB
@@ -137,6 +137,14 @@ def open_binary(path: str) -> BinaryIO:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise InputError(f"{path}: not a regular file")
         return open(path, "rb", buffering=0)
+
+
+def stamp(file: Any) -> object:
+    """A value that changes when an open file is written again or replaced."""
+    if hasattr(file, "metadata"):  # on S3
+        return file.size(), file.metadata().get("ETag")
+    status = os.fstat(file.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def read_bytes(path: str, limit: int) -> bytes:

@@ -1,6 +1,6 @@
 """Read shards, and hold each to the manifest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,7 +38,38 @@ def read_shard(folder: str, manifest: Manifest, shard: Shard, is_checked: bool =
         return from_table(table, manifest.config)
 
 
-def image_spans(folder: str, shard: Shard) -> Integers:
+class ShardImages:
+    """Reads any of a shard's images without the others. The shard's checksum must have been checked."""
+
+    def __init__(self, folder: str, shard: Shard) -> None:
+        self._folder, self._shard, self.path = folder, shard, storage.join(folder, shard.file)
+        with storage.open_binary(self.path) as file:
+            self._stamp = storage.stamp(file)
+        self._spans = _image_spans(folder, shard)
+
+    def __getitem__(self, row: int) -> bytes:
+        return self.neighbours([row])[0]
+
+    def neighbours(self, rows: Sequence[int]) -> list[bytes]:
+        """The images of some ascending rows, in one read of all that lies between."""
+        spans = self._spans[list(rows)].tolist()
+        first = spans[0][0]
+        with storage.naming(self.path), storage.open_binary(self.path) as file:
+            if (stamp := storage.stamp(file)) != self._stamp:
+                self._require_same_bytes()
+                self._stamp = stamp
+            file.seek(first)
+            data = file.read(spans[-1][1] - first)
+        return [data[start - first + _LENGTH_BYTES : end - first] for start, end in spans]
+
+    def _require_same_bytes(self) -> None:
+        try:
+            require_whole(self._folder, self._shard)
+        except InputError:
+            raise InputError(f"{self.path}: has changed since it was opened; open the data set again") from None
+
+
+def _image_spans(folder: str, shard: Shard) -> Integers:
     """(rows, 2) where in the file each image starts, with its length before it, and where it ends."""
     with _opened(folder, shard) as file:
         lengths = to_numpy(file.read([IMAGE_BYTES], use_threads=False)[0].combine_chunks(), IMAGE_BYTES)
@@ -50,15 +81,6 @@ def image_spans(folder: str, shard: Shard) -> Integers:
     offsets = offsets_of(lengths.astype(np.int64) + _LENGTH_BYTES)
     shift = (group_ends - offsets[rows.cumsum()]).repeat(rows)
     return np.stack([offsets[:-1] + shift, offsets[1:] + shift], axis=1)
-
-
-def read_image(path: str, start: int, end: int) -> bytes:
-    with storage.naming(path), storage.open_binary(path) as file:
-        file.seek(start)
-        data = file.read(end - start)
-    if int.from_bytes(data[:_LENGTH_BYTES], "little") != end - start - _LENGTH_BYTES:
-        raise InputError(f"{path}: has changed since it was opened; open it again")
-    return data[_LENGTH_BYTES:]
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from anchorprep.runtime.workers import Workers
 from anchorprep.shards.changes import Changes, changes_since, staleness
 from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
-from anchorprep.shards.read import image_spans, read_image, read_shard
+from anchorprep.shards.read import ShardImages, read_shard
 from anchorprep.targets.assigner import Located, assigner_for
 from anchorprep.targets.dense import slot_owners
 from anchorprep.targets.outcome import Assignment
@@ -172,10 +172,10 @@ def _agreement_faults(content: Content, located: Located) -> Iterator[str]:
 def require_sound_images(folder: str, shard: Shard, content: Content) -> None:
     from anchorprep.shards.images import decode_image
 
-    path, inputs = storage.join(folder, shard.file), content.targets.inputs.sides.T.tolist()
-    for image_id, span, (width, height) in zip(content.images.image_id, image_spans(folder, shard).tolist(), inputs):
+    images, inputs = ShardImages(folder, shard), content.targets.inputs.sides.T.tolist()
+    for row, (image_id, (width, height)) in enumerate(zip(content.images.image_id, inputs)):
         try:
-            shape = decode_image(read_image(path, *span)).shape
+            shape = decode_image(images[row]).shape
         except (ValueError, OSError):
             raise InputError(f"the `image` of {image_id!r} does not decode") from None
         if shape != (height, width, 3):

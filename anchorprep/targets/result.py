@@ -25,7 +25,7 @@ class Status(IntEnum):
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, as Lightning sets the fields of a copy
 class Targets:
     """Boxes, targets and ignored slots, each in order of image, named like the shard's columns."""
 

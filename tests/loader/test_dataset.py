@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from anchorprep import Encoder, InputError, ShardDataset
+from tests import support
 from tests.support import rows_of, summary, write, write_coco
 
 
@@ -121,14 +122,57 @@ def mixed():
     return ShardDataset("mixed")
 
 
-def test_each_image_keeps_the_targets_of_its_own_input(mixed):
+def test_a_row_has_its_own_input_and_a_batch_has_one_for_all(mixed):
+    assert [(row["input_width"], row["input_height"]) for row in mixed][:2] == [(352, 256), (224, 448)]
     batch = mixed.batch([0, 1])
-    assert (batch.images["input_width"].tolist(), batch.images["input_height"].tolist()) == ([352, 224], [256, 448])
-    np.testing.assert_allclose(
-        mixed.encoder.decode(batch.targets), batch.targets.box_xyxy[batch.targets.box_row], atol=1e-3
-    )
-    alone = mixed.encoder.encode([mixed[1]["box_xyxy"]], size=(224, 448))
-    assert mixed.encoder.slots(alone).tolist() == mixed.encoder.slots(batch.targets)[batch.targets.image == 1].tolist()
+    assert (batch.images["input_width"].tolist(), batch.images["input_height"].tolist()) == ([352] * 2, [448] * 2)
+    padded = mixed.encoder.encode([mixed[0]["box_xyxy"], mixed[1]["box_xyxy"]], size=(352, 448))
+    assert batch.encoder.slots(batch.targets).tolist() == mixed.encoder.slots(padded).tolist()
+    assert len(batch.encoder.anchors) == len(mixed.encoder.anchors_at((352, 448))) != len(mixed.encoder.anchors)
+
+
+def test_shards_that_changed_since_they_were_opened_are_refused():
+    command = ("encode", support.write_photographed(3), "-c", "yolov3", "--with-images", "-o", "out", "--overwrite")
+    summary(*command)
+    dataset = ShardDataset("out")
+    sent, before = pickle.dumps(dataset), dataset[0]["pixels"]
+    os.utime("out/data/part-00000.parquet", (0, 0))
+    np.testing.assert_array_equal(dataset[0]["pixels"], before)
+    shutil.copy("images/p1.png", "images/kept.png")
+    Image.open("images/kept.png").rotate(180).save("images/p1.png")
+    summary(*command)
+    for use in (lambda: dataset[0], lambda: pickle.loads(sent)):
+        with pytest.raises(InputError, match="changed since it was opened"):
+            use()
+
+
+@pytest.mark.parametrize("exif", ["apply", "ignore"])
+def test_transform_follows_the_shards_exif(exif):
+    photo, tags = Image.new("RGB", (400, 300)), Image.Exif()
+    photo.paste("white", (0, 0, 100, 150))
+    tags[0x0112] = 3
+    photo.save("one.jpg", exif=tags)
+    summary("encode", write_coco(), "-c", "yolov3", "--exif", exif, "-o", "out")
+    box = support.white_box(ShardDataset("out").transform(Image.open("one.jpg"), 0))
+    assert box == ([312, 208, 416, 416] if exif == "apply" else [0, 0, 104, 208])
+
+
+def test_deep_photos_beside_the_shards_are_judged_as_a_set():
+    summary("encode", support.write_deep([900, 900, 65_535]), "-c", "yolov3", "-o", "out")
+    assert ShardDataset("out", images="images")[0]["pixels"].max() == 4
+    support.write_deep([900, 900, 4095])
+    with pytest.raises(InputError, match="--pixel-range=0,4095"):
+        ShardDataset("out", images="images")[0]
+    with pytest.raises(InputError, match="--pixel-range=0,900"):
+        ShardDataset("out").transform(Image.open("images/d0.png"))
+
+
+def test_the_loader_tells_two_cameras_apart_as_encode_does():
+    for camera, size in (("a", (400, 300)), ("b", (500, 320))):
+        support.write_voc(sizes={"one": size}, folder=f"voc/{camera}")
+        support.write_images(f"photos/{camera}", {"one": size})
+    summary("encode", "voc", "-c", "yolov3", "-o", "out")
+    assert ShardDataset("out", images="photos").batch([0, 1]).pixels.shape == (2, 416, 416, 3)
 
 
 def test_a_dense_batch_is_assigned_at_its_largest_sides(mixed):

@@ -137,3 +137,17 @@ def test_a_skipped_box_gets_no_target_at_another_size():
     encoder = Encoder("yolov3")
     targets = encoder.encode([[[np.nan, 10, 50, 60], [10, 10, np.inf, 60], [100, 100, 150, 160]]])
     assert sum(level.objectness.sum() for level in encoder.dense(targets, size=512)) == 1
+
+
+@pytest.mark.parametrize("name", ["yolov2", "yolov5", "ssd300"])
+def test_decoded_boxes_keep_their_gradient_in_pytorch_and_jax(name):
+    torch, jax, encoder = pytest.importorskip("torch"), pytest.importorskip("jax"), Encoder(name)
+
+    def right_edges(outputs):
+        return encoder.decode(encoder.activate(outputs), [0, 7])[..., 2:].sum()
+
+    start, step = np.full((2, 4), 0.3, np.float32), np.eye(8, dtype=np.float32).reshape(8, 2, 4) / 100
+    slope = np.reshape([(right_edges(start + each) - right_edges(start - each)) * 50 for each in step], (2, 4))
+    right_edges(tensor := torch.tensor(start, requires_grad=True)).backward()
+    for gradient in (tensor.grad, jax.grad(right_edges)(start), jax.jit(jax.grad(right_edges))(start)):
+        np.testing.assert_allclose(gradient, slope, rtol=0.02)

@@ -2,7 +2,11 @@
 
 import gc
 import os
+import pickle
+import subprocess
+import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +14,7 @@ from PIL import Image
 
 import anchorprep
 from anchorprep import InputError, ShardDataset
-from tests.support import summary, white_box, write_photographed
+from tests.support import ENVIRONMENT, summary, white_box, write_photographed
 
 
 def encoded(*detector, images=True, suffix=".png"):
@@ -63,7 +67,7 @@ def test_an_epoch_depends_on_its_seed_alone():
         return dataset.batches(2, shuffle=True, sizes=[64, 96, 160], flip=True, augment=crop, **options)
 
     first = contents(epoch(jobs=1))
-    assert first == contents(epoch(jobs=3)) == contents(map(epoch().__getitem__, range(len(epoch()))))
+    assert first == contents(epoch(jobs=3))
     assert first != contents(epoch(seed=1)) and first != contents(epoch(epoch=1))
     sizes = [[batch.size for batch in epoch(rank=rank, world_size=2)] for rank in (0, 1)]
     assert sizes[0] == sizes[1] and len({size for *_, size in first}) > 1
@@ -76,9 +80,11 @@ def test_collecting_an_abandoned_epoch_waits_for_no_thread_and_leaves_none(monke
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "join", lambda thread: joined.append(thread))
         del batches
-        gc.collect()
-    for thread in started:
-        thread.join(10)
+        for _ in range(100):  # until the batches that were being loaded ahead let go of it
+            gc.collect()
+            if not any(thread.is_alive() for thread in started):
+                break
+            time.sleep(0.05)
     assert started and not joined and not any(thread.is_alive() for thread in started)
 
 
@@ -111,7 +117,7 @@ def test_each_image_has_random_numbers_of_its_own():
 def test_slivers_are_dropped_as_the_trainer_drops_them(preset, box, stays):
     batches = encoded(preset, "--size", 128).batches(3, augment=lambda pixels, _, labels, __: (pixels, [box], labels))
     batch = next(batches)
-    assert (batch.box_id.tolist(), batch.targets.box_class.tolist()) == (([1, 2, 3], [0, 1, 2]) if stays else ([], []))
+    assert batch.targets.box_class.tolist() == ([0, 1, 2] if stays else [])
 
 
 @pytest.mark.parametrize(
@@ -125,6 +131,12 @@ def test_slivers_are_dropped_as_the_trainer_drops_them(preset, box, stays):
         ({"augment": lambda pixels, *_: pixels}, "pixels, boxes and labels"),
         ({"augment": lambda pixels, boxes, labels, _: (pixels / 255, boxes, labels)}, "uint8"),
         ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes, labels + 1)}, "labels"),
+        ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes[:, ::-1], labels)}, "inverted"),
+        ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes / 128, labels)}, "fractions"),
+        ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes * np.nan, labels)}, "NaN"),
+        ({"jitter": 0.5}, "jitter must be under"),
+        ({"mosaic": 2}, "mosaic"),
+        ({"hsv": 0.5}, "three gains"),
         ({"augment": lambda pixels, boxes, labels, _: (pixels, boxes[:0], labels)}, "one label for each box"),
     ],
 )
@@ -159,8 +171,85 @@ def test_rows_collate_to_the_same_batch():
     assert contents([dataset.collate([dataset[row] for row in (3, 0, 7)])]) == contents([dataset.batch([3, 0, 7])])
 
 
-def test_a_dataloader_gives_the_same_batches():
+RANDOM = {"shuffle": True, "sizes": [64, 96], "flip": True, "jitter": 0.2, "mosaic": 0.5, "hsv": (0.1, 0.5, 0.5)}
+
+
+def test_each_pass_is_the_next_epoch():
+    dataset = encoded()
+    wanted, loader = (
+        [contents(dataset.batches(5, epoch=n, **RANDOM)) for n in (3, 4, 5)],
+        dataset.batches(5, epoch=3, **RANDOM),
+    )
+    assert [contents(loader), contents(loader)] == wanted[:2] and wanted[0] != wanted[1] and len(loader) == 3
+    copied = pickle.loads(pickle.dumps(loader))
+    assert contents(copied) == contents(loader) == wanted[2]
+    loader.set_epoch(4)
+    assert contents([next(loader) for _ in range(3)]) == wanted[1] and next(loader, None) is None
+    assert contents([next(loader)]) == wanted[2][:1]
+
+
+def test_the_sizes_and_augments_numbers_follow_the_epoch():
+    drawn = []
+    loader = encoded().batches(
+        1, sizes=[64, 96, 128], augment=lambda *sample: (drawn.append(sample[3].random()), sample[:3])[1]
+    )
+    assert [batch.size for batch in loader] != [batch.size for batch in loader] and len(set(drawn)) == 24
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize(("raised", "seen"), [(KeyError, KeyError), (StopIteration, RuntimeError)])
+def test_an_error_in_one_batch_does_not_end_the_epoch(jobs, raised, seen):
+    calls = iter(range(99))
+
+    def failing_once(pixels, boxes, labels, random):
+        if next(calls) == 0:
+            raise raised
+        return pixels, boxes, labels
+
+    batches = iter(encoded().batches(4, augment=failing_once, jobs=jobs))
+    with pytest.raises(seen):
+        next(batches)
+    assert [batch.index[0] for batch in batches] == [4, 8]
+
+
+@pytest.mark.parametrize(("context", "persistent"), [("fork", False), ("fork", True), ("spawn", True)])
+def test_a_dataloader_gives_the_same_epochs(context, persistent):
     torch, dataset = pytest.importorskip("torch"), encoded()
-    options = {"shuffle": True, "sizes": [64, 96], "flip": True, "augment": crop}
-    loader = torch.utils.data.DataLoader(dataset.batches(4, **options), batch_size=None, num_workers=2)
-    assert contents(loader) == contents(dataset.batches(4, **options))
+    wanted, batches = [contents(dataset.batches(4, epoch=n, **RANDOM)) for n in range(4)], dataset.batches(4, **RANDOM)
+    options = {"num_workers": 2, "multiprocessing_context": context, "persistent_workers": persistent}
+    loader = torch.utils.data.DataLoader(batches, batch_size=None, **options)
+    first = next(iter(loader))  # a pass that is broken off counts too
+    assert contents([first]) == wanted[0][:1] and first.pixels.base.is_shared()
+    assert [contents(loader), contents(batches), contents(loader)] == wanted[1:]
+    batches.set_epoch(1)
+    assert contents(loader) == wanted[1]
+
+
+def test_pytorch_may_be_imported_after_the_loader_is_made():
+    pytest.importorskip("torch")
+    encoded()
+    script = """
+import anchorprep
+batches = anchorprep.ShardDataset("out").batches(4)
+from torch.utils.data import DataLoader
+print(len(list(DataLoader(batches, batch_size=None))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT) == b"3\n"
+
+
+@pytest.mark.parametrize("precision", ["32-true", "64-true"])
+def test_lightning_gets_new_epochs_as_tensors(precision):
+    torch, lightning, seen = pytest.importorskip("torch"), pytest.importorskip("lightning"), []
+
+    class Model(lightning.LightningModule):
+        def training_step(self, batch):
+            seen.append(batch.pixels.numpy().tobytes())
+            self.log("boxes", batch.encoder.dense(batch.targets)[0].objectness.sum(), on_epoch=True)
+
+        def configure_optimizers(self):
+            return None
+
+    loader = torch.utils.data.DataLoader(encoded().batches(4, **RANDOM), batch_size=None, num_workers=1)
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    lightning.Trainer(max_epochs=2, accelerator="cpu", precision=precision, **quiet).fit(Model(), loader)
+    assert len(set(seen)) == len(seen) == 6

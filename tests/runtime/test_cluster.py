@@ -15,7 +15,7 @@ from botocore.config import Config
 
 from anchorprep import ShardDataset
 from tests import support
-from tests.support import ENVIRONMENT, snapshot, summary
+from tests.support import ENVIRONMENT, snapshot, summary, write, write_photographed
 
 ENCODE = ["-c", "retinanet", "--shard-size", "3", "--json", "-o"]
 
@@ -176,6 +176,21 @@ def test_a_dask_worker_killed_mid_run(services):
 def test_an_unchanged_data_set_on_s3_is_left_alone(services, source):
     command = ("encode", source, "-c", "yolov3", "--json", "-o", "s3://sets/rerun")
     assert [json.loads(services.run(*command))["up_to_date"] for _ in range(2)] == [False, True]
+
+
+def test_forked_workers_each_read_s3_with_a_client_of_their_own(services):
+    pytest.importorskip("torch")
+    services.run("encode", write_photographed(24), "-c", "yolov3", "--with-images", "-o", "s3://sets/forked")
+    script = """
+import anchorprep, torch
+batches = anchorprep.ShardDataset("s3://sets/forked").batches(2, flip=True)
+alone = [batch.pixels.tobytes() for batch in batches]
+batches.set_epoch(0)
+loader = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2, multiprocessing_context="fork")
+assert [batch.pixels.tobytes() for batch in loader] == alone
+"""
+    write("train.py", script)
+    assert services.start("train").wait(120) == 0
 
 
 def test_sigterm_leaves_nothing_in_the_prefix(services):
