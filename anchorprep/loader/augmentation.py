@@ -142,7 +142,8 @@ def lay_out(
 
 def paint_tiles(tiles: Tiles, photos: Sequence[Array], images: int, size: Size) -> Array:
     """(images, H, W, 3). Bilinear, as in the trainers; but a photo that shrinks by over half is antialiased."""
-    batch = np.full((images, *size[::-1], 3), PAD_COLOUR, np.uint8)
+    batch = np.empty((images, *size[::-1], 3), np.uint8)
+    batch[np.bincount(tiles.image, box_area(tiles.area.T.astype(float)), images) < size[0] * size[1]] = PAD_COLOUR
     for image, photo, is_flipped, (x1, y1, x2, y2), (left, top, right, bottom) in zip(
         *(each.tolist() for each in tiles)
     ):
