@@ -23,7 +23,7 @@ _BLOCK_BYTES = 8 * limits.MIB  # few requests to S3, and little memory
 
 ImageFormat = Literal["auto", "jpeg", "png"]
 
-FORMAT, FORMAT_VERSION = "anchorprep", 3
+FORMAT, FORMAT_VERSION = "anchorprep", 4
 MANIFEST = "manifest.json"
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anchorprep.arrays import Integers, offsets_of
+from anchorprep.arrays import Integers, Texts, offsets_of
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.shards.arrow import to_numpy
 from anchorprep.shards.content import Content, group_offsets, take_images
 from anchorprep.shards.manifest import Manifest, Shard, require_whole
-from anchorprep.shards.schema import CONFIG_HASH_KEY, IMAGE, IMAGE_BYTES, from_table, schema_for
+from anchorprep.shards.schema import CONFIG_HASH_KEY, IMAGE, IMAGE_BYTES, PHOTO_HASH, from_table, schema_for
 
 _LENGTH_BYTES = 4  # before each image
 
@@ -34,8 +34,16 @@ def read_shard(folder: str, manifest: Manifest, shard: Shard, is_checked: bool =
             raise ValueError(f"it has {file.metadata.num_rows} rows, not {shard.rows}")
         if not stored.equals(expected):
             raise ValueError("its schema is not that of its format version")
-        table = file.read([name for name in stored.names if name != IMAGE], use_threads=False)
+        table = file.read([name for name in stored.names if name not in (IMAGE, PHOTO_HASH)], use_threads=False)
         return from_table(table, manifest.config)
+
+
+def read_photo_hashes(folder: str, shard: Shard) -> Texts:
+    """Empty texts, if the shard has no images or is older than format version 4."""
+    with _opened(folder, shard) as file:
+        if PHOTO_HASH not in file.schema_arrow.names:
+            return np.full(shard.rows, "", object)
+        return to_numpy(file.read([PHOTO_HASH], use_threads=False)[0].combine_chunks(), PHOTO_HASH)
 
 
 class ShardImages:

@@ -18,12 +18,13 @@ from anchorprep.targets.coders import formulas
 from anchorprep.targets.result import REASON_NAMES, STATUS_NAMES, Status, Targets
 
 CONFIG_HASH_KEY = b"anchorprep.config_hash"
-IMAGE, IMAGE_BYTES = "image", "image_bytes"
+IMAGE, IMAGE_BYTES, PHOTO_HASH = "image", "image_bytes", "photo_sha256"
+# Hugging Face datasets takes only int64 for a ClassLabel. Before version 4, and in memory, these are int32.
+CLASS_COLUMNS = ("box_class", "target_class")
 
 
 _INPUT = "input = source · scale + pad"
 _BOX, _TARGET = "For each box: ", "For each target: "
-_AS_IMAGE = {b"huggingface": json.dumps({"info": {"features": {IMAGE: {"_type": "Image"}}}})}
 
 _STATUSES = STATUS_NAMES[: Status.SKIPPED].tolist()
 # The columns of names → the flat column of codes for each, and the names
@@ -53,14 +54,14 @@ PER_ROW = {
 LISTS = {
     "box_count": {
         "box_id": Column(pa.int64(), _BOX + "COCO's id, or else its position in its file"),
-        "box_class": Column(pa.int32(), _BOX + "its index in the manifest's classes. Targets have `target_class`"),
+        "box_class": Column(pa.int64(), _BOX + "its index in the manifest's classes. Targets have `target_class`"),
         "box_xyxy": Column(pa.list_(pa.float32(), 4), _BOX + "its corners in input pixels"),
         "box_status": Column(pa.string(), _BOX + "assigned, rescued, lost or ignored"),
         "box_lost_reason": Column(pa.string(), _BOX + "why it has no target; null unless it is lost", since=3),
     },
     "target_count": {
         "target_box": Column(pa.int32(), _TARGET + "its box's position in this row's box lists, from 0"),
-        "target_class": Column(pa.int32(), _TARGET + "its index in the manifest's classes", since=3),
+        "target_class": Column(pa.int64(), _TARGET + "its index in the manifest's classes", since=3),
         "level": Column(pa.int16(), _TARGET + "its level, from 0 for the finest"),
         "grid_y": Column(pa.int16(), _TARGET + "its cell's row"),
         "grid_x": Column(pa.int16(), _TARGET + "its cell's column"),
@@ -82,6 +83,7 @@ _WITH_IMAGES = {
         pa.struct([("bytes", pa.binary()), ("path", pa.string())]), "The network's input, as a JPEG or PNG file"
     ),
     IMAGE_BYTES: Column(pa.int32(), "The length of that file"),
+    PHOTO_HASH: Column(pa.string(), "The SHA-256 of the photo's file, in hexadecimal", since=4),
 }
 
 
@@ -93,7 +95,13 @@ def schema_for(config: Config, has_images: bool, version: int = FORMAT_VERSION) 
         for name, column in columns.items()
         if column.since <= version
     ]
-    return pa.schema(fields, {CONFIG_HASH_KEY: config_hash(config)} | (_AS_IMAGE if has_images else {}))
+    if version < 4:
+        fields = [field.with_type(pa.list_(pa.int32())) if field.name in CLASS_COLUMNS else field for field in fields]
+    labels = {"_type": "Sequence", "feature": {"_type": "ClassLabel", "names": config.classes}}
+    features = dict.fromkeys(CLASS_COLUMNS, labels) | ({IMAGE: {"_type": "Image"}} if has_images else {})
+    return pa.schema(
+        fields, {CONFIG_HASH_KEY: config_hash(config), b"huggingface": json.dumps({"info": {"features": features}})}
+    )
 
 
 def to_table(content: Content, schema: Any, images: Sequence[ImageFile] = ()) -> Any:
@@ -112,6 +120,7 @@ def to_table(content: Content, schema: Any, images: Sequence[ImageFile] = ()) ->
         names = [f"{stem(name)}.{image.suffix}" for name, image in zip(content.images.file_name, images)]
         arrays.append(pa.StructArray.from_arrays([files, to_arrow(texts(names), pa.string())], ["bytes", "path"]))
         arrays.append(to_arrow(np.array([len(image.data) for image in images]), pa.int32()))
+        arrays.append(to_arrow(texts([image.photo_sha256 for image in images]), pa.string()))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
@@ -129,6 +138,7 @@ def from_table(table: Any, config: Config) -> Content:
                 columns[_NAMED[name][0]] = names_to_codes(lists.values, _NAMED[name][1], name)
             else:
                 columns[name] = to_numpy(lists.values, name)
+    columns |= {name: columns[name].astype(np.int32, copy=False) for name in CLASS_COLUMNS if name in stored}
     if "input_width" not in stored:  # in version 1, every image had the config's input
         columns["input_width"], columns["input_height"] = InputSizes.same(config.resizing.usual_input, len(table)).sides
     if "target_class" not in stored:  # before version 3

@@ -25,7 +25,7 @@ from anchorprep.targets.outcome import ROW_GROUP_IMAGES, Outcome, assign, row_gr
 
 _ROW_GROUP_BYTES, _SHARD_BYTES = 4 * limits.MIB, 256 * limits.MIB  # of images
 # Compressing every column with zstd would save a third of the bytes, and take twice as long.
-_IN_SMALL_STEPS = ("grid_y", "grid_x", "anchor", "ignore_slots")
+_IN_SMALL_STEPS = ("grid_y", "grid_x", "anchor", "ignore_slots", "target_class")
 _UNCOMPRESSED = (*_IN_SMALL_STEPS, "tx", "ty", "iou", IMAGE)
 _VALUES_AT_ONCE = 1 << 16
 _ONE_PAGE = 1 << 30  # so that a row group's images lie end to end, and one can be read without the others

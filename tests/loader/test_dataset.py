@@ -103,7 +103,7 @@ def test_pixels_and_boxes_agree():
         (lambda: os.remove("out/data/part-00002.parquet"), "part-00002.*missing"),
         (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00001.parquet"), "part-00001.*checksum"),
         (lambda: shutil.copy("out/data/part-00000.parquet", "out/data/part-00009.parquet"), "not in the manifest"),
-        (lambda: edit_manifest('"format_version": 3', '"format_version": 4'), "version 4 is unknown"),
+        (lambda: edit_manifest('"format_version": 4', '"format_version": 5'), "version 5 is unknown"),
         (lambda: edit_manifest("data/part-00000", "../part-00000"), "damaged"),
         (lambda: edit_manifest('"rows": 16', '"rows": 15'), "do not add up"),
         (lambda: edit_manifest("373", "374"), "config was changed"),

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -9,7 +10,19 @@ import pyarrow.parquet as pq
 import pytest
 
 from anchorprep import Encoder, ShardDataset, box_iou, load_config
-from tests.support import DATA, coco, refusal, rows_of, snapshot, summary, white_box, write, write_coco
+from tests.support import (
+    DATA,
+    NAMES,
+    coco,
+    refusal,
+    rows_of,
+    snapshot,
+    summary,
+    white_box,
+    write,
+    write_coco,
+    write_photographed,
+)
 
 
 def test_a_row_by_hand():
@@ -120,3 +133,16 @@ def test_each_column_says_what_it_holds(preset, tx, th):
     summary("encode", write_coco(), "-c", preset, "-o", "out")
     said = {field.name: field.metadata[b"description"].decode() for field in pq.read_table("out/data").schema}
     assert all(said.values()) and (said["tx"], said["th"]) == (f"For each target: {tx}", f"For each target: {th}")
+
+
+def test_hugging_face_sees_images_class_names_and_two_splits(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    datasets = pytest.importorskip("datasets")
+    for split in ("train", "val"):
+        summary("encode", write_photographed(3), "-c", "yolov3", "--with-images", "-o", split)
+    loaded = datasets.load_dataset(
+        "parquet", data_files={each: f"{each}/data/*" for each in ("train", "val")}, cache_dir="cache"
+    )
+    assert [loaded["val"].features[name].feature.names for name in ("box_class", "target_class")] == [NAMES] * 2
+    assert loaded["train"][0]["image"].size == (416, 416)
+    assert loaded["train"][1]["photo_sha256"] == hashlib.sha256(Path("images/p1.png").read_bytes()).hexdigest()
