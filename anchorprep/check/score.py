@@ -88,7 +88,7 @@ def review(
 def _new_classes(config: Config, annotations: Annotations, val: Annotations | None) -> list[str]:
     """Reading puts them after the config's own."""
     new = (annotations if val is None else val).classes[len(config.classes) :] if config.classes else ()
-    return [f"the data {lacking(new)}"] if new else []
+    return [f"the data {lacking(new, config.classes or ())}"] if new else []
 
 
 def _refit_figures(fit: Fit, boxes: BoxesToFit) -> Refit:

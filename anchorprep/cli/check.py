@@ -7,7 +7,6 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from anchorprep import limits
 from anchorprep.check.score import Score, review
 from anchorprep.cli import outputs, text
 from anchorprep.cli.options import (
@@ -90,25 +89,8 @@ def run(
             storage.write_atomic(list_file, page.as_csv(listed))
         storage.write_atomic(report, html)
     if markdown_file:
-        _write_summary(markdown_file, markdown.summary(score).encode(), overwrite)
+        outputs.write_summary(markdown_file, markdown.checked(score), markdown.CHECKED_PATTERN, overwrite)
     text.finish(score, as_json, _lines(score, report, markdown_file), score.failed, (report, markdown_file))
-
-
-def _write_summary(path: str, summary: bytes, overwrite: bool) -> None:
-    """An earlier summary of ours is replaced, and any other text is added to. A CI step's own page only grows."""
-    if (
-        overwrite
-        or storage.is_stream(path)
-        or not storage.is_file(path)
-        or not storage.size(path)
-        or (
-            path != os.environ.get("GITHUB_STEP_SUMMARY")
-            and markdown.is_summary(storage.read_bytes(path, limits.LIST_FILE_BYTES))
-        )
-    ):
-        storage.write_atomic(path, summary)
-    else:
-        storage.append(path, b"\n\n" + summary)
 
 
 def _lines(result: Score, *files: str | None) -> Iterator[str]:

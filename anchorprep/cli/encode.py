@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from anchorprep.cli import text
+from anchorprep.cli import outputs, text
 from anchorprep.cli.options import (
     AsJson,
     ConfigName,
     DetectorOptions,
     GateOptions,
     KeepAnchors,
+    Markdown,
     ReadingOptions,
     RescueOptions,
     Sources,
@@ -19,8 +20,9 @@ from anchorprep.cli.options import (
     output_option,
     photo_option,
 )
+from anchorprep.cli.outputs import Output
 from anchorprep.names import printable
-from anchorprep.report import tables
+from anchorprep.report import markdown, tables
 from anchorprep.shards.destination import claim
 from anchorprep.shards.encode import Encoded, encode
 from anchorprep.shards.manifest import Settings
@@ -44,10 +46,15 @@ def run(
     overwrite: Annotated[
         bool, output_option("--overwrite", help="Replace a different data set that is there.")
     ] = False,
+    reuse: Annotated[
+        str | None,
+        output_option(metavar="FOLDER", help="Earlier shards to take unchanged images from, and to compare with."),
+    ] = None,
     shard_size: Annotated[
         int | None,
         output_option(min=1, metavar="IMAGES", help="The most in a shard; 4096, or fewer if they are crowded."),
     ] = None,
+    markdown_file: Markdown = None,
     as_json: AsJson = False,
     with_images: Annotated[
         bool, photo_option("--with-images", help="Store each photo, as the network sees it.")
@@ -67,13 +74,19 @@ def run(
         Settings.of(rescuing.floor(), shard_size, with_images, image_format, skip_bad_images),
         gating.gates(),
     )
+    files = [Output(markdown_file, outputs.NOTES)]
+    outputs.require_no_input(files, detector.files)
+    outputs.require_own_kind(files, overwrite=False)
     with claim(folder, overwrite) as destination, working.workers() as workers:  # workers stop before the tidying
         annotations = reading.read(sources, detector.config, workers)
+        outputs.require_no_input(files, annotations.files())
         text.tell("warning", *detector.warnings(annotations))
         config = reading.complete(detector.config, annotations)
-        result = encode(annotations, config, settings, gates, destination, workers, text.tell)
+        result = encode(annotations, config, settings, gates, destination, reuse, workers, text.tell)
     result = replace(result, trainer=detector.trainer)
-    text.finish(result, as_json, _lines(result, folder), result.failed)
+    if markdown_file:
+        outputs.write_summary(markdown_file, markdown.encoded(result, folder), markdown.encoded_pattern(folder))
+    text.finish(result, as_json, _lines(result, folder), result.failed, [markdown_file])
 
 
 def _lines(result: Encoded, folder: str) -> Iterator[str]:
@@ -84,6 +97,10 @@ def _lines(result: Encoded, folder: str) -> Iterator[str]:
     rescued = f"{result.rescued:,} rescued, " if result.rescued else ""
     counts = f"{result.assigned:,} assigned, {rescued}{result.lost:,} lost"
     yield f"Boxes: {counts}; recall {result.recall:.2%}, mean IoU {result.mean_iou:.2%}"
+    if result.reused_images:
+        yield f"Reused {result.reused_images:,} of {text.count(result.images, 'image')}"
+    if result.changes:
+        yield from [*text.changes(result.changes), ""]
     if result.failed:
         yield "A gate failed, so nothing was written"
     elif result.up_to_date:

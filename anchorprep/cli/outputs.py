@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from anchorprep import limits
 from anchorprep.errors import InputError
 from anchorprep.runtime import storage
 from anchorprep.shards.manifest import DATA, MANIFEST
@@ -116,3 +117,20 @@ def plot_format(path: str) -> str:
     if suffix not in ("png", "svg", "pdf", "jpg", "jpeg"):
         raise InputError(f"{path}: a plot's name must end in .png, .svg, .pdf or .jpg")
     return suffix
+
+
+def write_summary(path: str, summary: str, earlier: bytes, overwrite: bool = False) -> None:
+    """Any text is added to, unless it is just an `earlier` summary, as a pattern. A CI step's own page only grows."""
+    if (
+        overwrite
+        or storage.is_stream(path)
+        or not storage.is_file(path)
+        or not storage.size(path)
+        or (
+            path != os.environ.get("GITHUB_STEP_SUMMARY")
+            and re.fullmatch(earlier, storage.read_bytes(path, limits.LIST_FILE_BYTES))
+        )
+    ):
+        storage.write_atomic(path, summary.encode())
+    else:
+        storage.append(path, b"\n\n" + summary.encode())

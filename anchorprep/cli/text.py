@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,9 @@ from anchorprep.names import printable
 from anchorprep.report import tables
 from anchorprep.report.tables import Table
 from anchorprep.runtime.storage import is_stdout, naming
+
+if TYPE_CHECKING:
+    from anchorprep.shards.changes import Changes
 
 _CLASSES_NAMED = 8
 
@@ -67,3 +71,8 @@ def table(content: Table) -> Iterator[str]:
     yield f"\n{content.title}"
     for row in rows:
         yield "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, sides, widths)).rstrip()
+
+
+def changes(found: "Changes") -> Iterator[str]:
+    yield from table(tables.changes(found))
+    yield from (f"  {sentence}" for sentence in tables.about_changes(found))

@@ -4,20 +4,14 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import UNSET
-from msgspec.structs import astuple
 from typer import Argument, Option
 
 from anchorprep.cli import text
 from anchorprep.cli.options import AsJson, WorkerOptions
 from anchorprep.errors import InputError
-from anchorprep.names import printable
-from anchorprep.report.tables import Table
-from anchorprep.shards.changes import Change, Changes
 from anchorprep.shards.verify import Unreadable, Verified, verify
 
 EXAMPLES = ["verify shards --against train.json"]
-
-_CLASS_CHANGES_SHOWN = 20
 
 
 def run(
@@ -44,22 +38,8 @@ def run(
 
 def _lines(result: Verified | Unreadable, folder: str) -> Iterator[str]:
     if isinstance(result, Verified) and result.changes:
-        yield from _changes(result.changes)
+        yield from text.changes(result.changes)
     if isinstance(result, Verified) and not result.failed:
         yield f"{folder} is sound: {text.count(result.images, 'image')}, {text.count(result.targets, 'target')}"
         if result.ap is not UNSET:
             yield f"It is up to date. Predicting it perfectly scores AP {result.ap:.4f}, AP50 {result.ap50:.4f}"
-
-
-def _changes(changes: Changes) -> Iterator[str]:
-    def row(name: str, change: Change) -> list[str]:
-        return [name, f"{change.added:,}", f"{change.removed:,}", f"{change.changed:,}"]
-
-    by_class = sorted(changes.by_class, key=lambda each: -(each.added + each.removed + each.changed))
-    rows = [row("Images", changes.images), row("Boxes", changes.boxes)]
-    rows += [row(f"  {printable(each.name)}", each) for each in by_class[:_CLASS_CHANGES_SHOWN]]
-    yield from text.table(Table("Since the shards were written", ["", "Added", "Removed", "Changed"], rows))
-    if len(by_class) > _CLASS_CHANGES_SHOWN:
-        yield f"  and {len(by_class) - _CLASS_CHANGES_SHOWN:,} more classes; --json lists them all"
-    if not by_class and not any(astuple(changes.images)):
-        yield "  Only ids, their order, photos, the list of classes or the number of skipped boxes differ"

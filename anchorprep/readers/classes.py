@@ -11,6 +11,7 @@ from anchorprep.arrays import Indices
 from anchorprep.detector.config import Config
 from anchorprep.errors import InputError
 from anchorprep.names import some_of
+from anchorprep.runtime import yaml_text
 
 
 def class_indices(
@@ -22,7 +23,7 @@ def class_indices(
         with_boxes, listed = np.flatnonzero(np.bincount(used)).tolist(), set(fixed)
         new = [names[own] for own in with_boxes if names[own] not in listed]
         if new and not options.allow_new_classes:
-            raise InputError(f"{path}: {lacking(new)}")
+            raise InputError(f"{path}: {lacking(new, fixed)}")
     classes = tuple(dict.fromkeys([*fixed, *known, *new] if fixed else [*known, *names]))
     if len(classes) > limits.CLASSES:
         raise InputError(f"{path}: {len(classes):,} classes is over the limit of {limits.CLASSES:,}")
@@ -30,10 +31,12 @@ def class_indices(
     return classes, np.array([index_of.get(name, -1) for name in names], np.int32)
 
 
-def lacking(classes: Sequence[str]) -> str:
+def lacking(new: Sequence[str], classes: Sequence[str]) -> str:
+    """The message for new classes, with the config's line that has them after its own."""
+    line = yaml_text.dump({"classes": [*classes, *new]}).strip()
     return (
-        f"has boxes of classes that the config's `classes` lacks ({some_of(list(map(repr, classes)), 5)}); add them "
-        "there, or choose a subset with --classes"
+        f"has boxes of classes that the config's `classes` lacks ({some_of(list(map(repr, new)), 5)}); give the "
+        f"config the line `{line}`, or choose a subset with --classes"
     )
 
 

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from anchorprep.check.figures import Figures, Group
     from anchorprep.check.score import Score
     from anchorprep.fitting.result import Fitted
+    from anchorprep.shards.changes import Change, Changes
     from anchorprep.targets.outcome import Assignment
 
 
-_CLASSES_SHOWN = 10
+_CLASSES_SHOWN, _CLASS_CHANGES_SHOWN = 10, 20
 _SIZE_NAMES = {"small": "small (under 32²)", "medium": "medium (32² to 96²)", "large": "large (96² and over)"}
 
 
@@ -215,3 +216,27 @@ def _details(score: Score) -> Iterator[str]:
         yield "Run anchorprep kmeans with the same source and -c, and -o for the new file."
     if score.skipped:
         yield f"Left out while reading: {reasons(score.skipped)}."
+
+
+def changes(found: Changes) -> Table:
+    def row(name: str, change: Change) -> list[str]:
+        return [name, f"{change.added:,}", f"{change.removed:,}", f"{change.changed:,}"]
+
+    by_class = sorted(found.by_class, key=lambda each: -(each.added + each.removed + each.changed))
+    rows = [row("Images", found.images), *([row("Photos", found.photos)] if found.photos else [])]
+    rows += [
+        row("Boxes", found.boxes),
+        *(row(f"  {printable(each.name)}", each) for each in by_class[:_CLASS_CHANGES_SHOWN]),
+    ]
+    return Table("Since the earlier shards", ["", "Added", "Removed", "Changed"], rows)
+
+
+def about_changes(found: Changes, escape: Callable[[str], str] = str) -> Iterator[str]:
+    """The sentences that go with that table. `escape` is applied to file names."""
+    if len(found.by_class) > _CLASS_CHANGES_SHOWN:
+        yield f"{len(found.by_class) - _CLASS_CHANGES_SHOWN:,} more classes have changed; --json lists them all."
+    yield f"Recall was {found.recall_before:.2%}, and is {found.recall_after:.2%}."
+    for kind, files in found.first_files.items():
+        yield f"{kind.replace('_', ' ').capitalize()}, first files: {escape(printable(', '.join(files)))}"
+    if not found.first_files:
+        yield "No image or box differs. Ids, their order, options, classes, skipped boxes or older shards' photos may."

@@ -54,7 +54,7 @@ def _require_bounded(text: str, path: str) -> None:
             )
 
 
-def dump(document: dict[str, Any], one_line_items: str) -> str:
+def dump(document: dict[str, Any], one_line_items: str = "") -> str:
     """One key to a line, and one line for each item under the key `one_line_items`."""
 
     def flow(value: Any) -> str:

@@ -99,6 +99,8 @@ class BadImage(Struct, frozen=True):
 class Photos(Struct, frozen=True):
     hash: str  # of the photos' files, in order
     left_out: list[BadImage]
+    libraries: str = ""  # the versions that made the images
+    deep_types: tuple[str, ...] = ()  # of the photos that were scaled by their type's own range
     resized_boxes: int = 0  # on photos whose size is a little off that of their annotations
 
     def applied(self, annotations: Annotations) -> Annotations:

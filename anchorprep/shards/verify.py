@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
-from anchorprep.annotations import Annotations, ReadOptions
+from anchorprep.annotations import Annotations, PhotoFault, ReadOptions
 from anchorprep.arrays import Counts, Mask
+from anchorprep.detector.placement import Placed
 from anchorprep.errors import InputError
+from anchorprep.photos.find import describe_faults
 from anchorprep.readers.sources import read_sources
 from anchorprep.runtime import storage
 from anchorprep.runtime.workers import Workers
-from anchorprep.shards.changes import Changes, changes_since, staleness
+from anchorprep.shards.changes import Changes, changes_since, read_earlier
 from anchorprep.shards.content import Content
 from anchorprep.shards.manifest import MANIFEST, Manifest, Shard, read_manifest, unlisted_files
 from anchorprep.shards.read import ShardImages, read_shard
 from anchorprep.targets.assigner import Located, assigner_for
 from anchorprep.targets.dense import slot_owners
-from anchorprep.targets.outcome import Assignment
+from anchorprep.targets.outcome import Assignment, assignment, outcome_of
 from anchorprep.targets.result import Status
 
 _TOLERANCE = 2e-5  # of the input's longer side: well above float32 rounding, well below a pixel
@@ -30,7 +32,7 @@ _RECALL_POINTS = np.linspace(0, 1, 101)  # where COCO samples the precision
 
 class Verified(Assignment, frozen=True, kw_only=True):
     shards: int
-    stale: bool | UnsetType = UNSET
+    stale: bool | UnsetType | None = UNSET  # None: without the photos, it cannot be told
     ap: float | UnsetType | None = UNSET
     ap50: float | UnsetType | None = UNSET
     changes: Changes | UnsetType | None = UNSET
@@ -61,13 +63,49 @@ def verify(folder: str, sources: list[str], images: str | None, workers: Workers
         return result
 
     annotations = _read_again(sources, manifest, images, workers)
-    causes = staleness(annotations, manifest, workers)
-    changes = (
-        changes_since(folder, manifest, manifest.stored_part(annotations), workers) if causes and not failed else None
-    )
+    causes, hashes = _changed_sources(annotations, manifest), []
+    if manifest.photos:
+        from anchorprep.shards.images import photo_hashes, photos_hash  # which loads OpenCV
+
+        if (
+            any(hashes := photo_hashes(annotations, workers))
+            and not causes
+            and photos_hash(hashes) != manifest.photos.hash
+        ):
+            causes = ["its photos have changed"]
+    changes = _changes(folder, manifest, annotations, hashes, workers) if causes and not failed else None
+    # Without the photos, VOC's file names and any missing sizes cannot be read as they were either.
+    may_need_photos = bool(manifest.photos or (changes and not _differ_in_boxes(changes) and changes.images.changed))
+    if may_need_photos and not any(isinstance(path, str) for path in annotations.photo_paths()):
+        (fault, *_) = describe_faults(path for path in annotations.photo_paths() if isinstance(path, PhotoFault))
+        failed.append(f"{folder}: cannot be compared without the photos ({fault}); say where they are with --images")
+        if not (changes and _differ_in_boxes(changes)):
+            return replace(result, stale=None, ap=None, ap50=None, changes=None, failed=failed)
     failed += [f"{folder}: stale: {cause}; encode again" for cause in causes]
     ceiling = None if failed else average_precision(np.sum([tally.by_class for tally in tallies], axis=0))
     return replace(result, stale=bool(causes), ap=ceiling, ap50=ceiling, changes=changes, failed=failed)
+
+
+def _changed_sources(annotations: Annotations, manifest: Manifest) -> list[str]:
+    if len(annotations.sources) != len(manifest.sources):
+        return [f"it was made from {len(manifest.sources)} sources, not {len(annotations.sources)}"]
+    hashes = zip(annotations.sources, annotations.source_hashes(), manifest.sources)
+    return [f"{source.path} has changed" for source, digest, record in hashes if digest != record.hash]
+
+
+def _changes(
+    folder: str, manifest: Manifest, annotations: Annotations, hashes: list[str], workers: Workers
+) -> Changes | None:
+    """Images that were left out of the shards are left out of the comparison too."""
+    hash_of = dict(zip(zip(annotations.source.tolist(), annotations.image_id), hashes))
+    now, config = manifest.stored_part(annotations), manifest.config
+    hashes = [hash_of.get(key, "") for key in zip(now.source.tolist(), now.image_id)]
+    outcome = outcome_of(Placed.of(now, config.resizing), config, None, workers)
+    return changes_since(read_earlier(folder, manifest, workers), now, hashes, assignment(now, config, outcome).recall)
+
+
+def _differ_in_boxes(changes: Changes) -> bool:
+    return any([changes.images.added, changes.images.removed, *astuple(changes.boxes)])
 
 
 def _verify_shards(folder: str, manifest: Manifest, by_class: bool, workers: Workers) -> tuple[list[str], list[_Tally]]:

@@ -22,7 +22,7 @@ def test_figures_by_hand():
 @pytest.mark.parametrize("name", ["yolov5", "ssd300", "retinanet"])
 def test_check_and_encode_agree(source, name):
     encoded = summary("encode", source, "-c", name, "-o", "out")
-    for key in ("shards", "up_to_date", "bad_images", "photo_folder"):
+    for key in ("shards", "up_to_date", "bad_images", "photo_folder", "reused_images", "changes"):
         del encoded[key]
     assert summary("check", source, "-c", name).items() >= encoded.items()
 

@@ -178,6 +178,15 @@ def test_an_unchanged_data_set_on_s3_is_left_alone(services, source):
     assert [json.loads(services.run(*command))["up_to_date"] for _ in range(2)] == [False, True]
 
 
+def test_images_are_reused_on_s3_and_with_dask(services):
+    command = ("encode", os.path.abspath(write_photographed(20)), "-c", "yolov3", "--with-images", "--json", "-o")
+    services.run(*command, "s3://sets/monday")
+    again = services.run(
+        *command, "s3://sets/tuesday", "--reuse", "s3://sets/monday", "--scheduler", services.scheduler
+    )
+    assert json.loads(again)["reused_images"] == 20 and services.download("tuesday") == services.download("monday")
+
+
 def test_forked_workers_each_read_s3_with_a_client_of_their_own(services):
     pytest.importorskip("torch")
     services.run("encode", write_photographed(24), "-c", "yolov3", "--with-images", "-o", "s3://sets/forked")

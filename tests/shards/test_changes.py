@@ -77,7 +77,7 @@ def test_new_ids_alone_change_no_box():
     for annotation in document["annotations"]:
         annotation["id"] += 10
     assert changes(write_coco(document))["by_class"] == []
-    assert "Only ids" in run("verify", "out", "--against", "set.json").out
+    assert "No image or box differs" in run("verify", "out", "--against", "set.json").out
 
 
 @pytest.mark.parametrize("edit", [{"bbox": [9, 12, 100, 80]}, {"category_id": 3}, {"id": 77}, {"image_id": 3}])
