@@ -8,7 +8,9 @@ __version__ = "0.4.0"
 if TYPE_CHECKING:
     from anchorprep.annotations import Annotations as Annotations
     from anchorprep.api import fit as fit
+    from anchorprep.api import save_config as save_config
     from anchorprep.api import score as score
+    from anchorprep.api import write_shards as write_shards
     from anchorprep.boxes import box_iou as box_iou
     from anchorprep.check.score import Score as Score
     from anchorprep.clustering.estimator import IoUKMeans as IoUKMeans
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from anchorprep.config_files import load_config as load_config
     from anchorprep.detector.config import Config as Config
     from anchorprep.errors import InputError as InputError
+    from anchorprep.loader.batch import Batch as Batch
     from anchorprep.loader.dataset import ShardDataset as ShardDataset
     from anchorprep.loader.encoder import Encoder as Encoder
     from anchorprep.readers.sources import read as read
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 # Each name loads on first use, so that no caller waits for libraries that it does not need.
 _MODULES = {
     "Annotations": "annotations",
+    "Batch": "loader.batch",
     "Config": "detector.config",
     "Encoder": "loader.encoder",
     "InputError": "errors",
@@ -38,7 +42,9 @@ _MODULES = {
     "load_config": "config_files",
     "match_anchors": "targets.matchers.greedy",
     "read": "readers.sources",
+    "save_config": "api",
     "score": "api",
+    "write_shards": "api",
 }
 __all__ = list(_MODULES)
 

@@ -5,7 +5,7 @@ import pytest
 
 import anchorprep
 from anchorprep.detector.yaml_form import dump_config
-from tests.support import run, summary, write, write_yolo
+from tests.support import run, snapshot, summary, write, write_photographed, write_yolo
 
 
 def test_fit_gives_the_config_that_kmeans_writes(source):
@@ -49,3 +49,15 @@ def test_a_configs_classes_count_as_on_the_command_line(source, keys, has_names)
 def test_classes_are_chosen_by_name(source, option, value):
     with pytest.raises(anchorprep.InputError, match="by their names"):
         anchorprep.read(source, **{option: value})
+
+
+def test_saving_a_config_and_writing_shards_give_the_commands_bytes():
+    annotations = anchorprep.read(write_photographed(5))
+    anchorprep.save_config(anchorprep.fit(annotations, "yolov3", k=3), "ours.yaml")
+    summary("kmeans", "set.json", "-c", "yolov3", "-k", 3, "-o", "theirs.yaml")
+    assert snapshot(".")["ours.yaml"] == snapshot(".")["theirs.yaml"]
+    written = anchorprep.write_shards(annotations, "ours.yaml", "ours", with_images=True, shard_size=2)
+    printed = summary("encode", "set.json", "-c", "ours.yaml", "-o", "theirs", "--with-images", "--shard-size", 2)
+    assert snapshot("ours") == snapshot("theirs") and (written.shards, written.targets) == (3, printed["targets"])
+    with pytest.raises(anchorprep.InputError, match="overwrite=True"):
+        anchorprep.save_config("yolov3", "set.json")
