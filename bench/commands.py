@@ -54,6 +54,7 @@ def other_commands(source: Path, out: Path) -> Commands:
     shards = out / "shards"
     return {
         "`kmeans`": ours("kmeans", source),
+        "`kmeans -c ssdlite`": ours("kmeans", source, "-c", "ssdlite"),
         "`kmeans -c model.cfg -o new.cfg`": ours(
             "kmeans", source, "-c", out.parent / "model.cfg", "-o", out / "new.cfg"
         ),
@@ -104,6 +105,10 @@ def tables(inputs: Path, large: Path, voc: Path, scale: float, rounds: int) -> I
         {name: python(epoch, place / "yolov3") for name, (_, place) in photos.items()},
         1,
     )
+    for name, (source, place) in photos.items():
+        measure(encode(source.with_name("last-week.json"), place / "last-week", "yolov3", "--with-images"))
+        weekly = encode(source, place, "yolov3", "--with-images", "--reuse", place / "last-week" / "yolov3")
+        yield f"A week with 1% new photos, {name.lower()}", {"Afresh": packing[name], "`--reuse`": weekly}, few_rounds
     for name in main_job(large, out) if scale != 1 else ():
         sizes = {f"Scale {n:g}": main_job(inputs / f"large-{n:g}.json", out)[name] for n in (1, scale)}
         yield f"{name} as the input grows", sizes, 1

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -72,7 +71,7 @@ def write_crowd(path: Path, boxes: int) -> None:
 
 
 def write_photos(folder: Path, count: int) -> None:
-    """JPEG files with about the detail of real photos, and their COCO file."""
+    """JPEG files with about the detail of real photos, and their COCO file. Last week's lacks 1% of them."""
     folder.mkdir()
     write_coco(folder / "coco.json", count)
     random = np.random.default_rng(0)
@@ -85,7 +84,13 @@ def write_photos(folder: Path, count: int) -> None:
             photo = Image.fromarray(np.average(smooth, axis=0, weights=(6, 3, 1)).astype(np.uint8))
             photo.save(folder / f"{number:012d}.jpg", quality=92)
         else:
-            shutil.copy(folder / f"{number % (4 * len(SIZES)):012d}.jpg", folder / f"{number:012d}.jpg")
+            copied = (folder / f"{number % (4 * len(SIZES)):012d}.jpg").read_bytes()
+            (folder / f"{number:012d}.jpg").write_bytes(copied + b"%d" % number)  # no two files have one hash
+    document = json.loads((folder / "coco.json").read_text())
+    images = [image for position, image in enumerate(document["images"]) if position % 100 != 50]
+    ids = {image["id"] for image in images}
+    boxes = [box for box in document["annotations"] if box["image_id"] in ids]
+    (folder / "last-week.json").write_text(json.dumps(document | {"images": images, "annotations": boxes}))
 
 
 def write_dense(path: Path, photos: Iterable[np.ndarray]) -> None:
