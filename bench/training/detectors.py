@@ -14,7 +14,8 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool, LastLevelP
 from torchvision.transforms.functional import normalize
 
 import anchorprep
-from anchorprep.loader.batch import Batch
+from anchorprep import Batch
+from anchorprep.photos.resize import PAD_COLOUR
 from bench.training.darknet import Darknet
 from bench.training.resnet import WIDTH, Pyramid, in_bfloat16
 
@@ -25,10 +26,6 @@ cross_entropy = partial(F.binary_cross_entropy_with_logits, reduction="none")
 
 def images_of(batch: Batch) -> Tensor:
     return torch.from_numpy(batch.pixels).permute(0, 3, 1, 2) / 255
-
-
-def per_image(batch: Batch, column: np.ndarray) -> list[Tensor]:
-    return list(torch.from_numpy(column).split(batch.targets.box_count.tolist()))
 
 
 class ResNetLevels(nn.Module):
@@ -42,26 +39,21 @@ class ResNetLevels(nn.Module):
 
 
 class Yolo(nn.Module):
-    """`Encoder`'s targets with darknet's loss. `jitter` moves each edge of a photo, and `zoom` scales it either way."""
+    """`Encoder`'s targets with darknet's loss. `scale` stands in for darknet's `random=1`."""
 
     def __init__(self, detector: str, dataset: anchorprep.ShardDataset) -> None:
         super().__init__()
         self.encoder, self.class_count = dataset.encoder, len(dataset.classes)
         if detector.endswith(".cfg"):
-            self.levels, self.rate, self.jitter, self.zoom = Darknet(detector), 3e-3, 0.15, 1
+            self.levels, self.rate, self.recipe = Darknet(detector), 3e-3, {"jitter": 0.15}
         else:
-            self.levels, self.rate, self.jitter, self.zoom = ResNetLevels(dataset.config.strides), 5e-3, 0.3, 1.4
+            self.levels, self.rate = ResNetLevels(dataset.config.strides), 5e-3
+            self.recipe = {"jitter": 0.3, "scale": 0.3}
         self.heads = nn.ModuleList()
         for channels, (_, _, anchors) in zip(in_bfloat16(self.levels).channels, dataset.config.grids):
             self.heads.append(head := nn.Conv2d(channels, anchors * (5 + self.class_count), 1))
             nn.init.normal_(head.weight, std=0.01)
             nn.init.zeros_(head.bias).data[4 :: 5 + self.class_count] = ONE_PERCENT
-
-    def window(self, random: np.random.Generator) -> np.ndarray:
-        """The part of a photo to train on, as xyxy in fractions. It may overhang."""
-        low, high = np.array([[0, 0], [1, 1]]) + random.uniform(-self.jitter, self.jitter, (2, 2))
-        half = (high - low) / 2 * random.uniform(1, self.zoom) ** random.choice([-1, 1])
-        return np.append((low + high) / 2 - half, (low + high) / 2 + half)
 
     def forward(self, batch: Batch) -> Tensor:
         """(images, slots, 4 box values + objectness + classes)"""
@@ -77,7 +69,7 @@ class Yolo(nn.Module):
         found, values, objects = output[at], torch.from_numpy(targets.values), torch.zeros(output.shape[:2])
         objects[at] = 1
         # A prediction that overlaps a real box by 0.7 is not taught as background.
-        pairs = zip(self.boxes(output), per_image(batch, targets.box_xyxy))
+        pairs = zip(self.boxes(output), map(torch.from_numpy, batch.boxes))
         is_near = torch.stack([(box_iou(predicted, real) >= 0.7).any(1) for predicted, real in pairs])
         objectness = cross_entropy(output[..., 4], objects) * (~is_near | (objects > 0))
 
@@ -99,6 +91,12 @@ class Yolo(nn.Module):
         return boxes[kept], scores[kept], kind[kept]
 
 
+def shrunk(pixels: np.ndarray, boxes: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> tuple:
+    """detectron2's scales of 0.8 to 1, which `scale` cannot give. The loader fits the padded pixels to the input."""
+    below, right = np.rint(np.multiply(pixels.shape[:2], 1 / random.uniform(0.8, 1) - 1)).astype(int)
+    return np.pad(pixels, ((0, below), (0, right), (0, 0)), constant_values=PAD_COLOUR), boxes, labels
+
+
 class Torchvision(nn.Module):
     """torchvision's own RetinaNet or Faster R-CNN, with its own matcher and losses."""
 
@@ -106,6 +104,7 @@ class Torchvision(nn.Module):
 
     def __init__(self, detector: str, dataset: anchorprep.ShardDataset) -> None:
         super().__init__()
+        self.recipe = {"augment": shrunk}
         levels, classes = dataset.config.levels, len(dataset.classes) + 1
         anchors = AnchorGenerator(tuple(level.sizes for level in levels), tuple(level.ratios for level in levels))
         sizes = {"min_size": min(dataset.size), "max_size": max(dataset.size)}
@@ -130,13 +129,9 @@ class Torchvision(nn.Module):
             )
             in_bfloat16(self.model.rpn.head)
 
-    def window(self, random: np.random.Generator) -> np.ndarray:
-        """detectron2's scales of 0.8 to 1."""
-        return np.array([0, 0, 1, 1]) / random.uniform(0.8, 1)
-
     def loss(self, batch: Batch) -> Tensor:
-        boxes, classes = (per_image(batch, column) for column in (batch.targets.box_xyxy, batch.targets.box_class))
-        labels = [{"boxes": own, "labels": kinds.long() + 1} for own, kinds in zip(boxes, classes)]
+        tensors = batch.to("cpu")
+        labels = [{"boxes": own, "labels": kinds + 1} for own, kinds in zip(tensors.boxes, tensors.classes)]
         return sum(self.model(list(images_of(batch)), labels).values())
 
     def detect(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

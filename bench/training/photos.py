@@ -1,8 +1,6 @@
 """Split a data set in two, and encode each part with its images."""
 
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 import anchorprep
-from anchorprep.detector.yaml_form import dump_config
 
 TRAIN_SHARE = 0.65
 
@@ -24,7 +21,9 @@ def split(source: str, images: str | None, most: int, folder: Path) -> Splits:
     """Two COCO files, of a random choice among the photos that have boxes."""
     annotations = anchorprep.read(source, images=images, jobs=1)
     paths, shuffled = annotations.photo_paths(), np.random.default_rng(0).permutation(len(annotations.image_id))
-    chosen = [image for image in shuffled.tolist() if annotations.box_count[image] and paths[image]][:most]
+    chosen = [image for image in shuffled.tolist() if annotations.box_count[image] and isinstance(paths[image], str)][
+        :most
+    ]
     if len(chosen) < 10:
         raise SystemExit(f"{source}: found only {len(chosen)} of the annotated photos; see --images")
     splits, cut = Splits(folder / "train.json", folder / "test.json"), int(len(chosen) * TRAIN_SHARE)
@@ -41,11 +40,9 @@ def split(source: str, images: str | None, most: int, folder: Path) -> Splits:
 
 def encoded(splits: Splits, config: anchorprep.Config) -> Splits:
     folder = Path(tempfile.mkdtemp(dir=splits.train.parent))
-    (folder / "config.yaml").write_text(dump_config(config))
     shards = Splits(folder / "train", folder / "test")
     for source, output in zip(splits, shards):
-        arguments = ["encode", source, "-c", folder / "config.yaml", "-o", output, "--with-images", "--skip-bad-images"]
-        subprocess.run([sys.executable, "-m", "anchorprep", *arguments], check=True, stdout=subprocess.DEVNULL)
+        anchorprep.write_shards(anchorprep.read(source), config, output, with_images=True, skip_bad_images=True)
     return shards
 
 
