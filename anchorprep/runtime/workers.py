@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from anchorprep.arguments import whole_number
+from anchorprep.runtime import storage
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -57,6 +58,10 @@ class Workers:
     def are_remote(self) -> bool:
         """Whether tasks may run on machines that do not share this one's disk."""
         return self._scheduler is not None
+
+    def near(self, path: str) -> Workers:
+        """Workers that can read this path. A cluster may not see this machine's disk."""
+        return Workers(progress=self._progress) if self.are_remote and not storage.is_remote(path) else self
 
     def __enter__(self) -> Self:
         return self

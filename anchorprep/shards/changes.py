@@ -88,7 +88,7 @@ def is_up_to_date(
         if photos_hash(photo_hashes(annotations, workers)) != manifest.photos.hash:
             return False
     tasks = (partial(_is_whole, storage.absolute(folder), shard) for shard in manifest.shards)
-    return all(list(workers.run(tasks, len(manifest.shards), "checking")))
+    return all(list(workers.near(folder).run(tasks, len(manifest.shards), "checking")))
 
 
 def _is_whole(folder: str, shard: Shard) -> bool:
@@ -102,7 +102,7 @@ def _is_whole(folder: str, shard: Shard) -> bool:
 def read_earlier(folder: str, manifest: Manifest, workers: Workers) -> Earlier:
     read = partial(_read_snapshot, storage.absolute(folder), replace(manifest, shards=[]))
     tasks = (partial(read, shard) for shard in manifest.shards)
-    return Earlier(folder, manifest, list(workers.run(tasks, len(manifest.shards), "comparing")))
+    return Earlier(folder, manifest, list(workers.near(folder).run(tasks, len(manifest.shards), "comparing")))
 
 
 def _read_snapshot(folder: str, manifest: Manifest, shard: Shard) -> Snapshot | None:

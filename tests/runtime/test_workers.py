@@ -104,3 +104,8 @@ libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
 print(can_fork())
 """
     assert subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT) == b"True\nFalse\n"
+
+
+def test_a_cluster_is_not_asked_to_read_this_machines_shards():
+    cluster = Workers(scheduler="tcp://127.0.0.1:1")
+    assert cluster.near("s3://sets/shards") is cluster and not cluster.near("shards").are_remote
