@@ -50,5 +50,5 @@ def test_python_refuses_such_a_k_too(source):
 
 
 def test_sizes_and_ratios_follow_the_seed(source):
-    command = ("kmeans", source, "-c", "retinanet", "--objective", "iou", "--seed", 3)
-    assert summary(*command)["anchors"] == summary(*command)["anchors"]
+    command = ("kmeans", source, "-c", "retinanet", "--objective", "iou", "--seed")
+    assert summary(*command, 3)["anchors"] == summary(*command, 3)["anchors"] != summary(*command, 4)["anchors"]

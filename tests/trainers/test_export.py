@@ -168,6 +168,8 @@ def test_the_function_is_the_one_in_the_comment():
     for config, trainer in (("retinanet", "torchvision"), ("efficientdet", "effdet")):
         function = export(config, trainer, "--function")
         assert compile(function, "model.py", "exec").co_names[-1] == "build_model"
+        expression = re.sub(r"(?m)^#.*", "", export(config, trainer))
+        assert "".join(expression.split()) in "".join(function.split())  # it has the anchors
         assert function in re.sub(r"(?m)^# ?", "", export(config, trainer))
     assert "--function is for" in refusal("export", "yolov3", "--to", "darknet", "--function")
 
