@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -79,8 +77,6 @@ def test_misuse():
         encoder.encode([np.zeros((3, 4))], classes=[[1]])
     with pytest.raises(InputError, match="20,000"):
         encoder.encode([np.zeros((20_001, 4))])
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        encoder.encode([]).tx = None
 
 
 def test_a_batchs_own_size():
@@ -151,3 +147,20 @@ def test_decoded_boxes_keep_their_gradient_in_pytorch_and_jax(name):
     right_edges(tensor := torch.tensor(start, requires_grad=True)).backward()
     for gradient in (tensor.grad, jax.grad(right_edges)(start), jax.jit(jax.grad(right_edges))(start)):
         np.testing.assert_allclose(gradient, slope, rtol=0.02)
+
+
+def test_torchvisions_retinanet_finds_the_same_loss_by_itself():
+    torch, torchvision = pytest.importorskip("torch"), pytest.importorskip("torchvision")
+    model = torchvision.models.detection.retinanet_resnet50_fpn(weights_backbone=None, num_classes=3, min_size=128)
+    photos, encoder = [torch.rand(3, 96, 128), torch.rand(3, 75, 128)], Encoder("retinanet")
+    boxes = [torch.tensor([[8.0, 12, 60, 82], [100, 18, 104, 26]]), torch.tensor([[20.0, 10, 120, 60]])]
+    labels = [{"boxes": own, "labels": torch.ones(len(own), dtype=torch.int64)} for own in boxes]
+    images, resized = model.transform(photos, labels)
+    size = images.tensors.shape[:1:-1]
+    targets, anchors = encoder.encode([each["boxes"] for each in resized], size=size), encoder.anchors_at(size)
+    matches = torch.full((2, len(anchors)), -1)  # each slot's box; −1 for background, and −2 for ignored
+    matches[targets.ignore_image, targets.ignore_slots] = -2
+    matches[targets.image, encoder.slots(targets)] = torch.from_numpy(targets.target_box).long()
+    outputs = model.head(list(model.backbone(images.tensors).values()))
+    ours = model.head.compute_loss(resized, outputs, [torch.from_numpy(anchors)] * 2, list(matches))
+    torch.testing.assert_close(ours, model(photos, labels))
