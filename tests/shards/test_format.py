@@ -135,8 +135,7 @@ def test_each_column_says_what_it_holds(preset, tx, th):
     assert all(said.values()) and (said["tx"], said["th"]) == (f"For each target: {tx}", f"For each target: {th}")
 
 
-def test_hugging_face_sees_images_class_names_and_two_splits(monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def test_hugging_face_sees_images_class_names_and_two_splits():
     datasets = pytest.importorskip("datasets")
     for split in ("train", "val"):
         summary("encode", write_photographed(3), "-c", "yolov3", "--with-images", "-o", split)
