@@ -69,3 +69,10 @@ def test_the_ceiling_falls_with_each_lost_box(flags, ap):
     boxes = [("one", "ant", 0, 0, 40, 40), ("one", "ant", 1, 1, 41, 41), ("two", "bee", 9, 9, 99, 99)]
     summary("encode", write_coco(coco(boxes=boxes)), "-c", "yolov2", "--resize", "letterbox", "-o", "out", *flags)
     assert summary("verify", "out", "--against", "set.json")["ap"] == pytest.approx(ap, abs=1e-5)
+
+
+@pytest.mark.parametrize("option", ["--difficult", "--crowd"])
+def test_sources_are_read_again_with_the_same_options(option):
+    sources = [support.with_extra(iscrowd=1), support.write_voc(lambda text: text.replace("lt>0", "lt>1", 1))]
+    summary("encode", *sources, "-c", "yolov3", option, "-o", "out")
+    assert summary("verify", "out", "--against", *sources)["stale"] is False
