@@ -89,8 +89,10 @@ def test_a_sweep(source):
 def test_a_sweep_scores_each_k_on_images_that_it_was_not_fitted_on():
     sizes = {str(n): (416, 416) for n in range(5)}
     boxes = [(str(n), "ant", 0, 0, 10 * 2**n, 10 * 2**n) for n in range(5)]
-    (row,) = summary("kmeans", support.write_coco(support.coco(sizes, boxes)), "--sweep", "4-4")["sweep"]
-    assert row["held_out_iou"] == pytest.approx(0.25, abs=0.01)  # each square overlaps its neighbour so much
+    source = support.write_coco(support.coco(sizes, boxes))
+    for seed in range(4):  # each holds out one square, which overlaps the next size by a quarter
+        (row,) = summary("kmeans", source, "--sweep", "4-4", "--seed", seed)["sweep"]
+        assert row["held_out_iou"] == pytest.approx(0.25, abs=0.01)
 
 
 def test_a_sweep_stops_at_the_true_number_of_shapes():
