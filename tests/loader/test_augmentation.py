@@ -126,3 +126,10 @@ def test_each_gain_of_hsv_changes_its_own_quality():
     assert (grey == 114).all() and (red[:, 1] == red[:, 2]).all() and red[:, 1].max() > 40
     red, grey = red_and_grey(0.1, 0, 0)
     assert (grey == 114).all() and (red[:, 1] > red[:, 2] + 20).any() and (red[:, 2] > red[:, 1] + 20).any()
+
+
+def test_a_flip_mirrors_a_letterbox_with_its_odd_padding():
+    dataset = painted("yolov5", "--size", 128)
+    plain = dataset.batch([0]).pixels[0]  # the photo is 77 px wide, so one side has a pixel more of padding
+    seen = {batch.pixels[0].tobytes() for batch in epochs(dataset.batches(6, flip=True), 8)}
+    assert seen == {plain.tobytes(), plain[:, ::-1].tobytes()}
