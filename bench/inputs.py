@@ -128,13 +128,13 @@ def write_voc(folder: Path, count: int) -> None:
 
 
 def write_yolo(folder: Path, count: int) -> None:
-    pictures = {size: io.BytesIO() for size in SIZES}
-    for size, file in pictures.items():
+    photos = {size: io.BytesIO() for size in SIZES}
+    for size, file in photos.items():
         Image.new("L", size).save(file, "JPEG")
     for part in ("images", "labels"):
         (folder / part).mkdir(parents=True)
     for number, (width, height), rows in scenes(count, 7.35):
-        (folder / f"images/{number}.jpg").write_bytes(pictures[width, height].getvalue())
+        (folder / f"images/{number}.jpg").write_bytes(photos[width, height].getvalue())
         lines = (
             f"{kind:.0f} {(x + w / 2) / width:.6f} {(y + h / 2) / height:.6f} {w / width:.6f} {h / height:.6f}\n"
             for kind, x, y, w, h in rows
