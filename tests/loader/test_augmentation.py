@@ -1,10 +1,13 @@
 """Pixels and boxes follow the same tiles. Each photo is black, with a box whose colour is its class."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from anchorprep import ShardDataset
+from anchorprep.loader.augmentation import change_colours
 from tests.support import NAMES, coco, summary, write_coco
 
 COLOURS = np.eye(3, dtype=int) * 255
@@ -126,6 +129,18 @@ def test_each_gain_of_hsv_changes_its_own_quality():
     assert (grey == 114).all() and (red[:, 1] == red[:, 2]).all() and red[:, 1].max() > 40
     red, grey = red_and_grey(0.1, 0, 0)
     assert (grey == 114).all() and (red[:, 1] > red[:, 2] + 20).any() and (red[:, 2] > red[:, 1] + 20).any()
+
+
+@pytest.mark.parametrize(("draw", "colour"), [(0.25, (116, 55, 169)), (0.5, (40, 100, 140))])
+def test_hue_turns_by_a_share_of_a_circle(draw, colour):
+    pixels = np.full((1, 1, 1, 3), (133, 73, 33), np.uint8)
+    change_colours(pixels, (1, 0, 0), SimpleNamespace(uniform=lambda *_: np.array([[draw, 0, 0]])))
+    np.testing.assert_allclose(pixels[0, 0, 0], colour, atol=1)
+
+
+def test_what_no_photo_covers_is_grey():
+    batch = next(painted("yolov3", "--size", 128, "--resize", "letterbox").batches(6, scale=0.1))
+    assert (batch.pixels[0, :, :10] == 114).all()
 
 
 def test_a_flip_mirrors_a_letterbox_with_its_odd_padding():
