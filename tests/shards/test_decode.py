@@ -44,6 +44,7 @@ def test_the_queries_in_the_docs(source):
     found = summary("encode", source, "-c", "yolov5", "-o", "shards")
     summary("decode", "shards", "-o", "targets.parquet")
     page = (ROOT / "docs" / "shards.md").read_text()
-    (query,), (line,) = (re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL) for language in ("sql", "python"))
+    (query,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    (line,) = re.findall(r"print\((pandas.*)\)", page)
     by_sql, by_pandas = duckdb.sql(query).fetchall(), eval(line, {"pandas": pandas})
     assert [row[1] for row in by_sql] == by_pandas.tolist() and by_pandas.sum() == found["targets"]
