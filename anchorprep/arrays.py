@@ -18,6 +18,10 @@ Shapes = Floats  # (2, ...) width, height
 
 _GOLDEN_RATIO_BITS = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
+# glibc gives a freed array's pages back to the kernel, unless it has freed a larger block before. So free one now:
+# clustering, which makes and drops many arrays, is then twice as fast.
+np.empty(30 << 20, np.uint8)
+
 
 def offsets_of(counts: Counts) -> Indices:
     """(R,) run lengths → (R + 1,) boundaries: [2, 0, 1] → [0, 2, 2, 3]."""

@@ -44,7 +44,6 @@ _SIDE_RANGE = (1e-15, 1e15)  # areas must fit in float32
 # flips. It settles on the kinks where an anchor's side equals a box's, which is where these objectives peak.
 _GROW, _SHRINK = 1.25, 0.5
 _LONGEST_STEP = 0.25  # in log length
-_TEMPORARY_BYTES = 8 << 20  # more than one step of a climb needs
 _LEAST_GAIN = 1e-6  # a swap that gains less only trades rounding errors
 
 # S sets of log anchors (2, S, k) → their scores (S,) and slopes (2, S, k)
@@ -233,7 +232,6 @@ def _best_of_each_set(table: Floats) -> tuple[Indices, Floats]:
 
 def ascend(measure: Measure, start: Floats, step: float, iterations: int) -> tuple[Floats, Floats]:
     """Climb from S starts (2, S, k) at once. Returns each one's best position and score, best first."""
-    np.empty(_TEMPORARY_BYTES, np.uint8)  # once it has freed such a block, glibc keeps each step's pages for the next
     position, best = start.astype(np.float64), start.astype(np.float64)
     best_score = np.full(start.shape[1], -np.inf)
     steps, previous = np.full(start.shape, step), np.zeros(start.shape)
