@@ -79,11 +79,11 @@ class PhotoSearch:
 
     def has_any(self, names: Iterable[str]) -> bool:
         """Whether a photo of one of these names is among the first files in some place. It lists no large tree."""
-        stems = {stem(posixpath.basename(name)) for name in names}
         first_files = (
             file for place in self._places for file in islice(storage.files_below(place), _FILES_IN_A_GLANCE)
         )
-        return any(is_image(file) and stem(posixpath.basename(file)) in stems for file in first_files)
+        stems = {stem(posixpath.basename(file)) for file in first_files if is_image(file)}
+        return bool(stems) and any(stem(name.rpartition("/")[2]) in stems for name in names)
 
     @cached_property
     def _places(self) -> list[str]:
