@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 def can_fork() -> bool:
-    """Forking is quick and asks nothing of the main script, but is not safe beside threads such as PyTorch's."""
+    """Forking is quick and asks nothing of the main script, but is not safe beside threads such as PyTorch's.
+
+    NumPy's threads do no harm, and telling them apart lets a Python program read a large file on all its cores.
+    """
     threads = threading.enumerate()
     is_alone = all(thread.name in ("MainThread", "tqdm_monitor") for thread in threads)
     if sys.platform != "linux" or not is_alone or s3.is_in_use() or multiprocessing.current_process().daemon:
