@@ -20,6 +20,7 @@ NEW = ("encode", "set.json", "-c", "yolov2", "--shard-size", 30, "-j", 1, "-o")
 DYING_PROGRAM = f"""
 import os, signal, sys
 from anchorprep.__main__ import run
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with it ignored
 remaining, signal_number = int(sys.argv.pop(1)), int(sys.argv.pop(1))
 def counted(step):
     def call(*arguments):
