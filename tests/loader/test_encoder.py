@@ -1,9 +1,14 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
 import anchorprep
 from anchorprep import Encoder, InputError, box_iou, load_config
 from anchorprep.detector.yaml_form import preset_names
+from tests.support import ENVIRONMENT
 
 
 def centred(x, y, w, h):
@@ -135,9 +140,11 @@ def test_a_skipped_box_gets_no_target_at_another_size():
     assert sum(level.objectness.sum() for level in encoder.dense(targets, size=512)) == 1
 
 
-@pytest.mark.parametrize("name", ["yolov2", "yolov5", "ssd300"])
-def test_decoded_boxes_keep_their_gradient_in_pytorch_and_jax(name):
-    torch, jax, encoder = pytest.importorskip("torch"), pytest.importorskip("jax"), Encoder(name)
+def check_gradients(name):
+    import jax
+    import torch
+
+    encoder = Encoder(name)
 
     def right_edges(outputs):
         return encoder.decode(encoder.activate(outputs), [0, 7])[..., 2:].sum()
@@ -147,6 +154,14 @@ def test_decoded_boxes_keep_their_gradient_in_pytorch_and_jax(name):
     right_edges(tensor := torch.tensor(start, requires_grad=True)).backward()
     for gradient in (tensor.grad, jax.grad(right_edges)(start), jax.jit(jax.grad(right_edges))(start)):
         np.testing.assert_allclose(gradient, slope, rtol=0.02)
+
+
+def test_decoded_boxes_keep_their_gradient_in_pytorch_and_jax():
+    """In a process of its own, as JAX's threads could hang the tests that fork."""
+    if not (find_spec("torch") and find_spec("jax")):
+        pytest.skip("needs PyTorch and JAX")
+    script = f"from {__name__} import *; [check_gradients(name) for name in ('yolov2', 'yolov5', 'ssd300')]"
+    subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, check=True)
 
 
 def test_torchvisions_retinanet_finds_the_same_loss_by_itself():
