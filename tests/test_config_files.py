@@ -154,3 +154,9 @@ def test_a_count_may_stand_for_a_levels_anchors(source):
 def test_another_trainers_ini_file_is_named_as_such(suffix, text, message):
     with pytest.raises(InputError, match=message):
         load_config(write(f"config{suffix}", text))
+
+
+def test_a_mistyped_level_beside_counts_is_refused():
+    write("a.yaml", "size: 416\nresize: stretch\nlevels: [{stride: 16, anchors: 3}, stride 32]")
+    with pytest.raises(InputError, match=r"levels\[1\]"):
+        load_config("a.yaml")

@@ -64,9 +64,9 @@ def parse_config(document: Any, name: str) -> Config:
     for key in ("classes", "subset"):
         if isinstance(document.get(key), list):
             document[key] = [canonical(entry) if isinstance(entry, str) else entry for entry in document[key]]
-    levels = [level for level in document.get("levels", ()) if isinstance(level, dict)]
-    if any(isinstance(level.get("anchors"), str) for level in levels):
-        document["levels"] = [_with_placeholders(level, name) for level in levels]
+    levels = document.get("levels", ())
+    if any(isinstance(level, dict) and isinstance(level.get("anchors"), str) for level in levels):
+        document["levels"] = [_with_placeholders(level, name) if isinstance(level, dict) else level for level in levels]
     return _converted(document, name)
 
 
