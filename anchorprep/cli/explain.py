@@ -61,7 +61,7 @@ def run(
         photo, window = size, Window(size, 0, 0, size)
     if (corners > photo * 2).any():
         raise InputError(f"--box: reaches beyond {size_text(photo)} pixels; give its photo's size with --image-size")
-    corners = corners * np.tile(np.divide(window.size, photo), 2) + (window.left, window.top) * 2
+    corners = window.in_input(corners, photo)
     targets = Encoder(config).encode([[corners]], size=window.input_size)
 
     located, anchors = Located(targets), anchor_set(config)

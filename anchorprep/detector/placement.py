@@ -87,6 +87,11 @@ class Window(NamedTuple):
         """Its rows and its columns."""
         return slice(self.top, self.top + self.size[1]), slice(self.left, self.left + self.size[0])
 
+    def in_input(self, xyxy: Floats, photo_size: Size) -> Floats:
+        """(..., 4) boxes on a photo of this size, which fills the window → in input pixels."""
+        moved: Floats = xyxy * np.tile(np.divide(self.size, photo_size), 2) + (self.left, self.top) * 2
+        return moved
+
 
 class Placement(Struct, frozen=True):
     scale: Floats  # (2, I)

@@ -211,8 +211,8 @@ def call_augment(
     clipped = xyxy.clip(0, own_size * 2)
     if own_size != given_size:
         window = resizing.window(own_size)
-        zoom, corner = np.tile(np.divide(window.size, own_size), 2), (window.left, window.top) * 2
-        pixels, clipped, xyxy = paint(pixels, window), clipped * zoom + corner, xyxy * zoom + corner
+        pixels = paint(pixels, window)
+        clipped, xyxy = window.in_input(clipped, own_size), window.in_input(xyxy, own_size)
     found = Boxes(
         clipped, np.zeros_like(labels), labels.clip(min=0).astype(np.int32), labels < 0, np.full(len(labels), -1)
     )
