@@ -9,7 +9,7 @@ from math import nan
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from anchorprep.annotations import Exif, PhotoFault
 from anchorprep.arrays import Array
@@ -32,7 +32,6 @@ PLUGINS = {
     "AVIF": "Avif",
     "TIFF": "Tiff",
 }
-_ORIENTATION = 0x0112
 _FILES_PER_TASK = 1000
 _SIGNATURE_BYTES = 16
 _TIFF_RGB, _TIFF_CMYK = 2, 5  # photometric interpretations
@@ -98,7 +97,7 @@ def _tiff_header(file: BinaryIO, signature: bytes) -> Header:
     return Header(
         "TIFF",
         (tags[TiffImagePlugin.IMAGEWIDTH], tags[TiffImagePlugin.IMAGELENGTH]),
-        _valid(tags.get(_ORIENTATION)),
+        _valid(tags.get(ExifTags.Base.Orientation)),
         bands=samples - alphas - (colours == _TIFF_CMYK),  # four inks make three colours
         bits=max(tags.get(TiffImagePlugin.BITSPERSAMPLE, (1,))),
         is_plain=samples == 1 or (colours == _TIFF_RGB and is_interleaved),
@@ -111,7 +110,7 @@ def orientation_of(image: Image.Image) -> int:
         return 1
     tags = Image.Exif()
     tags.load(data)
-    return _valid(tags.get(_ORIENTATION))
+    return _valid(tags.get(ExifTags.Base.Orientation))
 
 
 def _valid(orientation: Any) -> int:
